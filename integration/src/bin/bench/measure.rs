@@ -70,3 +70,63 @@ pub fn bytes_in(folder: &Path) -> u64 {
 pub fn show(what: impl Display, result: impl Display) {
     println!("{:56} {result}", what.to_string());
 }
+
+/// A figure that a path is meant to reach. Figures and their targets are given in one unit.
+#[derive(Clone, Copy)]
+pub enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+}
+
+impl Target {
+    fn holds(self, figure: f64) -> bool {
+        match self {
+            Self::AtLeast(least) => figure >= least,
+            Self::AtMost(most) => figure <= most,
+        }
+    }
+}
+
+impl Display for Target {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::AtLeast(least) => write!(out, "at least {least}"),
+            Self::AtMost(most) => write!(out, "at most {most}"),
+        }
+    }
+}
+
+/// A result, with its baselines and whether its targets hold:
+/// `Row::new("kernels", ours).beside("DuckDB", theirs).times(ratio, 10.0).show()`.
+#[must_use]
+pub struct Row {
+    what: String,
+    clauses: Vec<String>,
+}
+
+impl Row {
+    pub fn new(what: impl Display, result: impl Display) -> Self {
+        Self { what: what.to_string(), clauses: vec![result.to_string()] }
+    }
+
+    /// Adds a peer's result, or a floor.
+    pub fn beside(mut self, baseline: &str, result: impl Display) -> Self {
+        self.clauses.push(format!("{baseline}: {result}"));
+        self
+    }
+
+    /// Adds how many times better than the baseline the result is, which should be `at_least`.
+    pub fn times(self, ratio: f64, at_least: f64) -> Self {
+        self.target(ratio, "times", Target::AtLeast(at_least))
+    }
+
+    pub fn target(mut self, figure: f64, unit: &str, target: Target) -> Self {
+        let verdict = if target.holds(figure) { "holds" } else { "MISSED" };
+        self.clauses.push(format!("{figure:.2} {unit} [{target}: {verdict}]"));
+        self
+    }
+
+    pub fn show(self) {
+        show(self.what, self.clauses.join("; "));
+    }
+}

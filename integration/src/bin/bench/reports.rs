@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use gpuagent_integration::{Sandbox, finish};
 
-use crate::measure::{Cost, median, show};
+use crate::measure::{Cost, MIB, Row, Target, median, show};
 use crate::{Bench, peers};
 
 const REPORTS: [&str; 13] = [
@@ -63,7 +63,14 @@ pub fn run(bench: &Bench, events: u64) -> Result<()> {
             answer == sandbox.total(words, key).to_string(),
             "DuckDB's {report} differs: {answer}"
         );
-        show(format!("  {report}"), ours.beside("DuckDB", theirs));
+        let row = Row::new(format!("  {report}"), ours).beside("DuckDB", theirs);
+        let ratio = theirs.wall.div_duration_f64(ours.wall);
+        let mib = ours.peak_bytes as f64 / MIB;
+        match report {
+            "gaps" | "overlap" => row.times(ratio, 4.0).target(mib, "MiB", Target::AtMost(512.0)),
+            _ => row.times(ratio, 10.0),
+        }
+        .show();
     }
     let middle_ms = sandbox.total("runs", "span_ns") / 2_000_000;
     show(
