@@ -1,6 +1,7 @@
 //! A strict simulated CUDA driver and CUPTI. See `docs/simulator.md`.
 
 mod cache;
+pub mod conda;
 mod process;
 pub mod replay;
 mod simulator;
@@ -28,12 +29,13 @@ pub fn quote(text: &str) -> String {
 /// If the folder is missing and `CI=true`.
 pub fn recordings() -> Option<PathBuf> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/data");
-    let found = folder.canonicalize().ok();
-    if found.is_none() {
-        let missing = format!("no recordings in {}", folder.display());
-        assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{missing}");
-        // Not `eprintln!`, which the test harness hides when a test passes.
-        writeln!(io::stderr(), "skipped: {missing}").ok();
-    }
-    found
+    folder.canonicalize().ok().or_else(|| skip(&format!("no recordings in {}", folder.display())))
+}
+
+/// Reports a test as skipped for want of something, which CI must have.
+fn skip<T>(missing: &str) -> Option<T> {
+    assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{missing}");
+    // Not `eprintln!`, which the test harness hides when a test passes.
+    writeln!(io::stderr(), "skipped: {missing}").ok();
+    None
 }

@@ -1,0 +1,32 @@
+//! Other projects' programs, such as servers to test against, installed on demand from conda-forge.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::{cache, process};
+
+/// The program `binary` of a package, which is installed into the user's cache unless it is there
+/// already. Without micromamba, the one on `PATH`. With neither, a test should return early: this
+/// has reported it as skipped.
+///
+/// # Panics
+/// If the installation fails, or if there is no program and `CI=true`.
+pub fn program(package: &str, version: &str, binary: &str) -> Option<PathBuf> {
+    let Some(micromamba) = on_path("micromamba") else {
+        return on_path(binary)
+            .or_else(|| crate::skip(&format!("neither {binary} nor micromamba is on PATH")));
+    };
+    let folder = cache::folder(&format!("{package}-{version}"), |folder| {
+        let mut create = Command::new(micromamba);
+        create.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]);
+        create.arg("--prefix").arg(folder.join("env")).arg(format!("{package}={version}"));
+        process::run(&mut create)
+    });
+    let folder = folder.unwrap_or_else(|error| panic!("cannot install {package}: {error:#}"));
+    Some(folder.join("env/bin").join(binary))
+}
+
+fn on_path(binary: &str) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?).map(|bin| bin.join(binary)).find(|path| path.is_file())
+}
