@@ -8,4 +8,4 @@ mod wire;
 pub use binaries::Binaries;
 pub use process::{Background, Finished, finish, wait_until};
 pub use sandbox::Sandbox;
-pub use wire::send;
+pub use wire::{send, send_in_turn};

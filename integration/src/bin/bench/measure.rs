@@ -41,13 +41,6 @@ impl Cost {
     pub fn then(self, next: Self) -> Self {
         Self { wall: self.wall + next.wall, peak_bytes: self.peak_bytes.max(next.peak_bytes) }
     }
-
-    pub fn beside(self, peer: &str, theirs: Self) -> String {
-        format!(
-            "{self}; {peer}: {theirs}; {:.1} times as fast",
-            theirs.wall.div_duration_f64(self.wall)
-        )
-    }
 }
 
 pub fn median(mut attempt: impl FnMut() -> Result<Cost>) -> Result<Cost> {
