@@ -1,9 +1,12 @@
 //! Collects spans and samples into a batch, keeping each name and shape once.
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 
-use crate::{Batch, MAX_NAME_BYTES, MAX_STACKS, Reading, Samples, Shape, Span, Spans, Stack};
+use crate::draft::{Dictionary, Draft};
+use crate::spans::{self, SpanWriter};
+use crate::{Batch, MAX_NAME_BYTES, MAX_STACKS, Reading, Samples, Shape, Span, Stack};
 
 /// Large enough that names and shapes add little to each span, small enough to stay in cache.
 const TARGET_BYTES: usize = 1 << 20;
@@ -17,11 +20,11 @@ const STACK_BYTES: usize = TARGET_BYTES / (MAX_STACKS / 2);
 /// Indexes that it returns hold until the next [`take`](Self::take).
 #[derive(Default)]
 pub struct BatchBuilder {
-    names: IndexSet<String, RandomState>,
-    shapes: IndexSet<Shape, RandomState>,
+    dictionary: Dictionary,
+    names: HashMap<Box<str>, u32>,
+    shapes: HashMap<Shape, u32>,
     stacks: IndexSet<Stack, RandomState>,
-    spans: Spans,
-    previous: Span,
+    spans: SpanWriter,
     samples: Vec<Samples>,
     readings: Vec<Reading>,
     bytes: usize,
@@ -30,28 +33,43 @@ pub struct BatchBuilder {
 impl BatchBuilder {
     /// Cuts a name that is longer than [`MAX_NAME_BYTES`].
     pub fn name(&mut self, name: &str) -> u32 {
-        let name = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
-        let index = self.names.get_index_of(name).unwrap_or_else(|| {
-            self.bytes += name.len();
-            self.names.insert_full(name.to_owned()).0
-        });
-        index as u32
+        let name = fitting(name);
+        self.names.get(name).copied().unwrap_or_else(|| {
+            let index = self.new_name(name);
+            self.names.insert(name.into(), index);
+            index
+        })
     }
 
     pub fn shape(&mut self, shape: Shape) -> u32 {
-        let (index, is_new) = self.shapes.insert_full(shape);
-        self.bytes += usize::from(is_new) * SHAPE_BYTES;
-        index as u32
+        self.shapes.get(&shape).copied().unwrap_or_else(|| {
+            let index = self.new_shape(&shape);
+            self.shapes.insert(shape, index);
+            index
+        })
+    }
+
+    /// Like [`name`](Self::name), for a caller that has a quicker way to know repeats.
+    pub fn new_name(&mut self, name: &str) -> u32 {
+        let name = fitting(name);
+        self.bytes += name.len();
+        self.dictionary.add_name(name)
+    }
+
+    /// Like [`shape`](Self::shape), for a caller that has a quicker way to know repeats.
+    pub fn new_shape(&mut self, shape: &Shape) -> u32 {
+        self.bytes += SHAPE_BYTES;
+        self.dictionary.add_shape(shape)
     }
 
     /// Frames go from the outermost in. Those that do not fit [`MAX_NAME_BYTES`] are left out.
     pub fn stack(&mut self, frames: &[impl AsRef<str>]) -> u32 {
         let mut bytes = 0;
-        let fitting = frames.iter().map(AsRef::as_ref).take_while(|frame| {
+        let within = frames.iter().map(AsRef::as_ref).take_while(|frame| {
             bytes += frame.len() + 1;
             bytes <= MAX_NAME_BYTES
         });
-        let frames = fitting.map(|frame| self.name(frame)).collect();
+        let frames = within.map(|frame| self.name(frame)).collect();
         let (index, is_new) = self.stacks.insert_full(Stack { frames });
         self.bytes += usize::from(is_new) * STACK_BYTES;
         index as u32
@@ -59,8 +77,7 @@ impl BatchBuilder {
 
     #[inline]
     pub fn span(&mut self, span: Span) {
-        self.spans.push(span, self.previous);
-        self.previous = span;
+        self.spans.push(span);
         self.bytes += SPAN_BYTES;
     }
 
@@ -86,26 +103,36 @@ impl BatchBuilder {
 
     /// Leaves the builder empty. The caller says which process the batch is about.
     pub fn take(&mut self) -> Batch {
+        self.take_draft().into_batch()
+    }
+
+    /// Like [`take`](Self::take), for a batch that is only going to be encoded.
+    pub fn take_draft(&mut self) -> Draft {
         let built = std::mem::take(self);
-        Batch {
-            names: built.names.into_iter().collect(),
-            shapes: built.shapes.into_iter().collect(),
-            spans: Some(built.spans),
+        let rest = Batch {
+            spans: Some(built.spans.finish()),
             samples: built.samples,
             readings: built.readings,
             stacks: built.stacks.into_iter().collect(),
             ..Batch::default()
-        }
+        };
+        Draft { dictionary: built.dictionary, rest }
     }
 }
 
+fn fitting(name: &str) -> &str {
+    &name[..name.floor_char_boundary(MAX_NAME_BYTES)]
+}
+
 impl Batch {
+    #[inline]
     pub fn spans(&self) -> impl Iterator<Item = Span> {
-        self.spans.iter().flat_map(Spans::iter)
+        spans::read(self.spans.as_ref().map_or(&[], |spans| &spans.rows))
     }
 
+    /// As the batch states it. [`validate`](Self::validate) holds it to that.
     pub fn span_count(&self) -> usize {
-        self.spans.as_ref().map_or(0, Spans::len)
+        self.spans.as_ref().map_or(0, |spans| spans.count as usize)
     }
 
     pub fn name(&self, index: u32) -> &str {
@@ -115,20 +142,23 @@ impl Batch {
 
 #[cfg(test)]
 mod tests {
+    use prost::Message;
+
     use super::*;
 
     #[test]
-    fn spans_come_back_as_they_went_in() {
-        let spans = [(9, i64::MAX), (-4, i64::MIN), (7, 0)].map(|(start_ns, correlation)| Span {
-            start_ns,
-            correlation,
-            operator: start_ns.min(0),
-            duration_ns: 3,
-            ..Span::default()
-        });
+    fn a_draft_encodes_to_the_batch_that_was_built() {
         let mut builder = BatchBuilder::default();
-        spans.iter().for_each(|&span| builder.span(span));
-        assert_eq!(builder.take().spans().collect::<Vec<_>>(), spans);
+        let names = [builder.new_name("a"), builder.name("b"), builder.new_name("a")];
+        let shapes = names.map(|name| Shape { name, stream: 7, ..Shape::default() });
+        let span = Span { shape: 2, start_ns: -4, ..Span::default() };
+        assert_eq!(shapes.map(|shape| builder.shape(shape)), [0, 1, 2]);
+        builder.span(span);
+
+        let batch = Batch::decode(builder.take_draft().encode()).unwrap();
+        assert_eq!(batch.names, ["a", "b", "a"]);
+        assert_eq!(batch.shapes, shapes);
+        assert_eq!(batch.spans().collect::<Vec<_>>(), [span]);
         assert!(builder.is_empty());
     }
 

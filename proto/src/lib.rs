@@ -5,6 +5,7 @@ pub mod access;
 mod builder;
 mod communication;
 mod cupti;
+mod draft;
 pub mod job;
 pub mod journal;
 mod labels;
@@ -25,6 +26,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use builder::BatchBuilder;
 pub use communication::is_communication;
+pub use draft::Draft;
 pub use loss::LossUnit;
 pub use parts::Parts;
 pub use socket::connect;

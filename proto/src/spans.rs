@@ -1,8 +1,27 @@
-//! Spans as rows, over their delta-coded columns.
+//! Spans, and the packed rows that a batch holds them in. `batch.proto` gives the layout.
+//!
+//! A row is about as small as six varints, but is written and read without a branch.
 
 use std::cmp::Reverse;
+use std::{array, iter};
 
 use crate::{Kind, Spans};
+
+const NUMBERS: usize = 6;
+/// Four bits for the length of each number.
+const HEAD_BYTES: usize = NUMBERS / 2;
+/// Numbers are moved as whole words, so reading and writing reach past a row's end.
+const WRITE_BYTES: usize = HEAD_BYTES + NUMBERS * 8;
+const READ_BYTES: usize = HEAD_BYTES + NUMBERS * 15;
+/// By length, the part of a word that belongs to a number.
+const MASKS: [u64; 16] = {
+    let (mut masks, mut length) = ([u64::MAX; 16], 0);
+    while length < 8 {
+        masks[length] = (1 << (8 * length)) - 1;
+        length += 1;
+    }
+    masks
+};
 
 /// One occurrence of a [`Shape`](crate::Shape).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,56 +48,151 @@ impl Span {
 }
 
 impl Kind {
+    #[inline]
     pub fn on_gpu(self) -> bool {
         matches!(self, Self::Kernel | Self::Copy | Self::Memset | Self::Graph)
     }
 }
 
-impl Spans {
-    pub fn len(&self) -> usize {
-        self.shape.len()
+#[inline]
+fn step(from: i64, to: i64) -> u64 {
+    let difference = to.wrapping_sub(from);
+    ((difference << 1) ^ (difference >> 63)) as u64
+}
+
+#[inline]
+fn take_step(from: i64, step: u64) -> i64 {
+    from.wrapping_add((step >> 1) as i64 ^ -((step & 1) as i64))
+}
+
+#[derive(Default)]
+pub(crate) struct SpanWriter {
+    rows: Vec<u8>,
+    count: u32,
+    previous: Span,
+}
+
+impl SpanWriter {
+    #[inline]
+    pub fn push(&mut self, span: Span) {
+        let previous = std::mem::replace(&mut self.previous, span);
+        let numbers: [u64; NUMBERS] = [
+            span.shape.into(),
+            step(previous.start_ns, span.start_ns),
+            span.duration_ns,
+            step(previous.correlation, span.correlation),
+            span.bytes,
+            step(previous.operator, span.operator),
+        ];
+        let start = self.rows.len();
+        self.rows.extend_from_slice(&[0; WRITE_BYTES]);
+        let row = &mut self.rows[start..][..WRITE_BYTES];
+        let (mut head, mut end) = (0, HEAD_BYTES);
+        for (index, number) in numbers.into_iter().enumerate() {
+            let length = (u64::BITS - number.leading_zeros()).div_ceil(8);
+            row[end..][..8].copy_from_slice(&number.to_le_bytes());
+            head |= length << (4 * index);
+            end += length as usize;
+        }
+        row[..HEAD_BYTES].copy_from_slice(&head.to_le_bytes()[..HEAD_BYTES]);
+        self.rows.truncate(start + end);
+        self.count += 1;
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.shape.is_empty()
+    pub fn finish(self) -> Spans {
+        Spans { count: self.count, rows: self.rows.into() }
     }
+}
 
-    /// # Panics
-    /// If the columns differ in length, which [`Batch::validate`](crate::Batch::validate) refuses.
-    pub fn iter(&self) -> impl Iterator<Item = Span> {
-        (0..self.len()).scan(Span::default(), |span, row| {
-            *span = Span {
-                shape: self.shape[row],
-                start_ns: span.start_ns.wrapping_add(self.start_ns_delta[row]),
-                duration_ns: self.duration_ns[row],
-                correlation: span.correlation.wrapping_add(self.correlation_delta[row]),
-                bytes: self.bytes[row],
-                operator: span.operator.wrapping_add(*self.operator_delta.get(row).unwrap_or(&0)),
+/// A row's numbers and its size.
+#[inline(always)]
+fn read_row(row: &[u8; READ_BYTES]) -> ([u64; NUMBERS], usize) {
+    let word = |at: usize| u64::from_le_bytes(row[at..][..8].try_into().expect("eight bytes"));
+    let (head, mut end) = (word(0), HEAD_BYTES);
+    let numbers = array::from_fn(|index| {
+        let length = (head >> (4 * index)) as usize & 15;
+        end += length;
+        word(end - length) & MASKS[length]
+    });
+    (numbers, end)
+}
+
+#[cold]
+fn padded(last_rows: &[u8]) -> [u8; READ_BYTES] {
+    array::from_fn(|at| last_rows.get(at).copied().unwrap_or(0))
+}
+
+/// Ends before a row that is cut short.
+#[inline]
+pub(crate) fn read(mut rows: &[u8]) -> impl Iterator<Item = Span> {
+    let (mut span, mut spare) = (Span::default(), [0; READ_BYTES]);
+    iter::from_fn(
+        #[inline(always)]
+        move || {
+            let row = rows.first_chunk().unwrap_or_else(|| {
+                spare = padded(rows);
+                &spare
+            });
+            let ([shape, start, duration_ns, correlation, bytes, operator], size) = read_row(row);
+            rows = rows.get(size..)?;
+            span = Span {
+                shape: shape.try_into().unwrap_or(u32::MAX),
+                start_ns: take_step(span.start_ns, start),
+                duration_ns,
+                correlation: take_step(span.correlation, correlation),
+                bytes,
+                operator: take_step(span.operator, operator),
             };
-            Some(*span)
+            Some(span)
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn write(spans: &[Span]) -> Spans {
+        let mut writer = SpanWriter::default();
+        spans.iter().for_each(|&span| writer.push(span));
+        writer.finish()
+    }
+
+    fn any_span() -> impl Strategy<Value = Span> {
+        let of_any_length = (0..64, any::<i64>()).prop_map(|(bits, number)| number >> bits);
+        proptest::array::uniform6(of_any_length).prop_map(|numbers| Span {
+            shape: numbers[0] as u32,
+            start_ns: numbers[1],
+            duration_ns: numbers[2] as u64,
+            correlation: numbers[3],
+            bytes: numbers[4] as u64,
+            operator: numbers[5],
         })
     }
 
-    #[inline]
-    pub(crate) fn push(&mut self, span: Span, previous: Span) {
-        self.shape.push(span.shape);
-        self.start_ns_delta.push(span.start_ns.wrapping_sub(previous.start_ns));
-        self.duration_ns.push(span.duration_ns);
-        self.correlation_delta.push(span.correlation.wrapping_sub(previous.correlation));
-        self.bytes.push(span.bytes);
-        if span.operator != previous.operator {
-            self.operator_delta.resize(self.len() - 1, 0);
-            self.operator_delta.push(span.operator.wrapping_sub(previous.operator));
-        }
+    #[test]
+    fn rows_are_laid_out_as_the_schema_says() {
+        let first = Span { shape: 5, start_ns: 0x100, duration_ns: 9, ..Span::default() };
+        let second = Span { start_ns: 0xff, bytes: 7, operator: 2, ..Span::default() };
+        let rows = [&[0x21, 0x01, 0x00, 5, 0x00, 0x02, 9][..], &[0x10, 0x00, 0x11, 1, 7, 4]];
+        assert_eq!(write(&[first, second]).rows, rows.concat());
     }
 
-    pub(crate) fn is_ragged(&self) -> bool {
-        let lengths = [
-            self.start_ns_delta.len(),
-            self.duration_ns.len(),
-            self.correlation_delta.len(),
-            self.bytes.len(),
-        ];
-        lengths != [self.len(); 4] || self.operator_delta.len() > self.len()
+    proptest! {
+        #[test]
+        fn spans_come_back_whole_or_not_at_all(spans in vec(any_span(), 1..20)) {
+            let rows = write(&spans).rows;
+            prop_assert_eq!(read(&rows).collect::<Vec<_>>(), &spans[..]);
+            let cut: Vec<_> = read(&rows[..rows.len() - 1]).collect();
+            prop_assert_eq!(cut, &spans[..spans.len() - 1]);
+        }
+
+        #[test]
+        fn any_bytes_can_be_read(rows in vec(any::<u8>(), 0..300)) {
+            prop_assert!(read(&rows).count() <= rows.len() / HEAD_BYTES);
+        }
     }
 }

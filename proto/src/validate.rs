@@ -72,14 +72,13 @@ impl Batch {
         require(self.pauses.iter().all(in_range), "a pause is out of range")?;
         self.rollups.iter().try_for_each(|rollup| self.validate_rollup(rollup))?;
         self.readings.iter().try_for_each(|reading| self.validate_reading(reading))?;
-        require(
-            !self.spans.iter().any(|spans| spans.is_ragged()),
-            "span columns differ in length",
-        )?;
-        self.spans().try_for_each(|span| {
+        let mut count = 0;
+        for span in self.spans() {
             require((span.shape as usize) < self.shapes.len(), "a span has no shape")?;
-            require(span.is_in_range(), "a span's time or size is out of range")
-        })
+            require(span.is_in_range(), "a span's time or size is out of range")?;
+            count += 1;
+        }
+        require(count == self.span_count(), "its spans are cut short or miscounted")
     }
 
     fn has_name(&self, index: u32) -> bool {
@@ -152,6 +151,12 @@ mod tests {
         Batch { process: Some(Process::default()), ..builder.take() }
     }
 
+    fn lasting(duration_ns: u64) -> Option<crate::Spans> {
+        let mut builder = BatchBuilder::default();
+        builder.span(Span { duration_ns, ..Span::default() });
+        builder.take().spans
+    }
+
     fn open(batch: &Batch) -> Result<Batch, InvalidBatch> {
         Envelope::new(0, 0, 0, batch).open()
     }
@@ -166,8 +171,8 @@ mod tests {
             (|batch| batch.shapes[0].name = 1, "no name"),
             (|batch| batch.shapes[0].kind = 99, "unknown kind"),
             (|batch| batch.shapes.clear(), "no shape"),
-            (|batch| batch.spans.as_mut().unwrap().bytes.clear(), "differ in length"),
-            (|batch| batch.spans.as_mut().unwrap().duration_ns[0] = u64::MAX, "out of range"),
+            (|batch| batch.spans.as_mut().unwrap().rows.truncate(2), "cut short"),
+            (|batch| batch.spans = lasting(u64::MAX), "out of range"),
             (|batch| batch.samples[0].count.push(1), "differ in length"),
             (|batch| batch.samples[0].period = 32, "out of range"),
         ];

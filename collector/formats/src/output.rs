@@ -71,8 +71,8 @@ impl<'a> Output<'a> {
     }
 
     fn count(&mut self, batch: &Batch) {
-        let shapes = batch.spans.iter().flat_map(|spans| &spans.shape);
-        let on_gpu = shapes.filter(|&&shape| batch.shapes[shape as usize].kind().on_gpu()).count();
+        let shapes = batch.spans().map(|span| &batch.shapes[span.shape as usize]);
+        let on_gpu = shapes.filter(|shape| shape.kind().on_gpu()).count();
         self.summary.gpu_spans += on_gpu as u64;
         self.summary.host_spans += (batch.span_count() - on_gpu) as u64;
         self.summary.launches += batch.readings.len() as u64;

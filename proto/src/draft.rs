@@ -1,0 +1,55 @@
+//! A batch whose names and shapes are encoded as they come, so that they need no allocations.
+
+use bytes::Bytes;
+use prost::Message;
+use prost::encoding::{WireType, encode_key, encode_varint, message};
+
+use crate::{Batch, Shape};
+
+const NAMES_FIELD: u32 = 3;
+const SHAPES_FIELD: u32 = 4;
+
+/// The `names` and `shapes` fields of a batch, encoded.
+#[derive(Default)]
+pub(crate) struct Dictionary {
+    encoded: Vec<u8>,
+    names: u32,
+    shapes: u32,
+}
+
+impl Dictionary {
+    pub fn add_name(&mut self, name: &str) -> u32 {
+        encode_key(NAMES_FIELD, WireType::LengthDelimited, &mut self.encoded);
+        encode_varint(name.len() as u64, &mut self.encoded);
+        self.encoded.extend_from_slice(name.as_bytes());
+        self.names += 1;
+        self.names - 1
+    }
+
+    pub fn add_shape(&mut self, shape: &Shape) -> u32 {
+        message::encode(SHAPES_FIELD, shape, &mut self.encoded);
+        self.shapes += 1;
+        self.shapes - 1
+    }
+}
+
+pub struct Draft {
+    pub(crate) dictionary: Dictionary,
+    /// All but the names and shapes.
+    pub rest: Batch,
+}
+
+impl Draft {
+    /// Protobuf joins messages that follow each other.
+    pub fn encode(self) -> Bytes {
+        let mut encoded = self.dictionary.encoded;
+        encoded.reserve_exact(self.rest.encoded_len());
+        self.rest.encode_raw(&mut encoded);
+        encoded.into_boxed_slice().into()
+    }
+
+    pub fn into_batch(mut self) -> Batch {
+        self.rest.merge(&*self.dictionary.encoded).expect("prost decodes what it has encoded");
+        self.rest
+    }
+}
