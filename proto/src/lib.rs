@@ -39,6 +39,9 @@ use xxhash_rust::xxh3::xxh3_64;
 
 include!(concat!(env!("OUT_DIR"), "/gpuagent.v1.rs"));
 
+/// The schema itself, for gRPC reflection.
+pub const FILE_DESCRIPTOR_SET: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/schema.bin"));
+
 /// Far above the largest cubins in cuDNN and NCCL.
 pub const MAX_CUBIN_BYTES: usize = 256 << 20;
 

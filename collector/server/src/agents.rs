@@ -42,6 +42,10 @@ impl Agents {
         self.0.lock().expect("no holder panics")
     }
 
+    pub fn count(&self) -> usize {
+        self.list().len()
+    }
+
     /// Passes commands to one agent, one at a time, until it goes.
     pub async fn attend(self, mut replies: Streaming<Reply>, commands: mpsc::Sender<Command>) {
         let Ok(Some(Reply { run, process: Some(process), .. })) = replies.message().await else {

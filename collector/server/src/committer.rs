@@ -12,6 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tonic::Status;
 
 use crate::feed::Feed;
+use crate::metrics::{Fate, Metrics};
 
 /// What may wait for the log, from all agents together. Beyond it, they wait.
 const QUEUE_BYTES: usize = MAX_BATCH_BYTES;
@@ -44,6 +45,7 @@ enum Job {
 pub struct Committer {
     jobs: Sender<Job>,
     room: Arc<Semaphore>,
+    metrics: Metrics,
 }
 
 /// Resolves when the batch is durable.
@@ -60,16 +62,21 @@ impl Receipt {
 }
 
 impl Committer {
-    pub fn start(store: Store, feed: Feed) -> Self {
+    pub fn start(store: Store, feed: Feed, metrics: Metrics) -> Self {
         let (jobs, queue) = unbounded();
-        std::thread::spawn(move || work(Writer::new(store), &queue, &feed));
-        Self { jobs, room: Arc::new(Semaphore::new(QUEUE_BYTES)) }
+        let room = Arc::new(Semaphore::new(QUEUE_BYTES));
+        let committer = Self { jobs, room, metrics: metrics.clone() };
+        std::thread::spawn(move || work(Writer::new(store), &queue, &feed, &metrics));
+        committer
     }
 
     pub async fn submit(&self, envelope: Envelope, route: Route) -> Result<Receipt, Status> {
         let bytes = envelope.batch.len().clamp(LEAST_BYTES, QUEUE_BYTES) as u32;
         let _room = self.room.clone().acquire_many_owned(bytes).await.map_err(stopping)?;
-        let batch = envelope.open().map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let batch = envelope.open().map_err(|error| {
+            self.metrics.count(Fate::Invalid);
+            Status::invalid_argument(error.to_string())
+        })?;
         let (stored, receipt) = oneshot::channel();
         self.jobs
             .send(Job::Append(Box::new(Submission { envelope, batch, route, stored, _room })))
@@ -92,7 +99,7 @@ impl Committer {
     }
 }
 
-fn work(mut writer: Writer, queue: &Receiver<Job>, feed: &Feed) {
+fn work(mut writer: Writer, queue: &Receiver<Job>, feed: &Feed, metrics: &Metrics) {
     loop {
         let first = match queue.recv_timeout(TICK) {
             Err(RecvTimeoutError::Disconnected) => return,
@@ -105,7 +112,7 @@ fn work(mut writer: Writer, queue: &Receiver<Job>, feed: &Feed) {
                 Job::Seal { then_stop, done } => seals.push((then_stop, done)),
             }
         }
-        commit(&mut writer, group, feed);
+        commit(&mut writer, group, feed, metrics);
         writer.seal_if_due();
         for (then_stop, done) in seals {
             writer.seal_and_wait();
@@ -117,7 +124,7 @@ fn work(mut writer: Writer, queue: &Receiver<Job>, feed: &Feed) {
     }
 }
 
-fn commit(writer: &mut Writer, group: Vec<Submission>, feed: &Feed) {
+fn commit(writer: &mut Writer, group: Vec<Submission>, feed: &Feed, metrics: &Metrics) {
     let envelopes: Vec<_> = group.iter().map(|submission| submission.envelope.clone()).collect();
     let rerouted = group.iter().filter(|submission| submission.route.is_new);
     for run in rerouted.map(|submission| submission.envelope.run).collect::<BTreeSet<_>>() {
@@ -129,6 +136,11 @@ fn commit(writer: &mut Writer, group: Vec<Submission>, feed: &Feed) {
     let (at, mut arrivals) = (Instant::now(), Vec::new());
     for (index, Submission { envelope, batch, route, stored, .. }) in group.into_iter().enumerate()
     {
+        match outcome.as_ref().map(|are_new| are_new[index]) {
+            Ok(true) => metrics.add(&envelope, &batch, route.is_live, at),
+            Ok(false) => metrics.count(Fate::Repeated),
+            Err(_) => metrics.count(Fate::Deferred),
+        }
         if route.is_live && outcome.as_ref().is_ok_and(|are_new| are_new[index]) {
             arrivals.push(Arrival { at, run: envelope.run, process: envelope.stream, batch });
         }

@@ -8,10 +8,12 @@ mod feed;
 mod guest;
 mod ingest;
 mod listener;
+mod metrics;
 mod pickup;
 mod query;
 mod routes;
 mod spool;
+mod standard;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -22,6 +24,7 @@ use committer::Committer;
 use gpuagent_proto::access::{Address, InClear};
 use gpucollector_store::Store;
 use listener::Claim;
+pub use metrics::Metrics;
 use pickup::Pickup;
 pub use query::TailRequest;
 use tokio::task::JoinSet;
@@ -49,6 +52,7 @@ pub struct Server {
     /// With the numbers of ports that were asked for as 0.
     pub addresses: Vec<Address>,
     committer: Committer,
+    metrics: Metrics,
     pickup: Pickup,
     tasks: JoinSet<()>,
     _claims: Vec<Claim>,
@@ -59,9 +63,10 @@ impl Server {
     pub fn start(store: Store, access: &Access) -> Result<Self, Error> {
         let (doors, claims) = access.open(&store)?;
         let feed = feed::Feed::default();
-        let committer = Committer::start(store.clone(), feed.clone());
-        let pickup = Pickup::new(store.clone(), committer.clone(), access.keeps_cubins);
         let agents = agents::Agents::default();
+        let metrics = Metrics::new(store.clone(), agents.clone());
+        let committer = Committer::start(store.clone(), feed.clone(), metrics.clone());
+        let pickup = Pickup::new(store.clone(), committer.clone(), access.keeps_cubins);
         let ingest = ingest::Service {
             keeps_cubins: access.keeps_cubins,
             agents: agents.clone(),
@@ -80,8 +85,12 @@ impl Server {
         let addresses = doors.iter().map(|door| door.address.clone()).collect();
         let mut tasks: JoinSet<()> =
             doors.into_iter().map(|door| door.attend(hall.clone())).collect();
-        tasks.spawn(routes::serve(ingest, query, guests));
-        Ok(Self { addresses, committer, pickup, tasks, _claims: claims })
+        tasks.spawn(routes::serve(ingest, query, metrics.clone(), guests));
+        Ok(Self { addresses, committer, metrics, pickup, tasks, _claims: claims })
+    }
+
+    pub fn metrics(&self) -> Metrics {
+        self.metrics.clone()
     }
 
     /// From now on, takes in whatever ended processes leave in this host's spool.

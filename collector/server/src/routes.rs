@@ -15,7 +15,7 @@ use tonic::codegen::http::{Request, Response};
 use tower::ServiceExt;
 
 use crate::guest::{Guest, Rights};
-use crate::{ingest, query};
+use crate::{Metrics, ingest, query, standard};
 
 /// Room for a whole batch, so that an agent does not wait for credit in the middle of one.
 const STREAM_WINDOW_BYTES: u32 = 2 << 20;
@@ -33,10 +33,15 @@ const PING_INTERVAL: Duration = Duration::from_secs(120);
 struct Routes {
     ingest: IngestServer<ingest::Service>,
     query: QueryServer<query::Service>,
+    standard: tonic::service::Routes,
 }
 
 impl Routes {
     async fn call(self, request: Request<Body>) -> Result<Response<Body>, Infallible> {
+        // These say nothing of the data, so either role may call them.
+        if request.uri().path().starts_with("/grpc.") {
+            return self.standard.oneshot(request).await;
+        }
         let method = request.uri().path().strip_prefix("/gpuagent.v1.Ingest/");
         let role = if method.is_some() { Role::Agent } else { Role::Reader };
         let most = match method {
@@ -57,10 +62,13 @@ impl Routes {
 pub async fn serve(
     ingest: ingest::Service,
     query: query::Service,
+    metrics: Metrics,
     guests: UnboundedReceiver<io::Result<Guest>>,
 ) {
-    let routes = Routes { ingest: IngestServer::new(ingest), query: QueryServer::new(query) };
-    tonic::transport::Server::builder()
+    let (standard, reporting) = standard::services(metrics, MAX_REQUEST_BYTES);
+    let routes =
+        Routes { ingest: IngestServer::new(ingest), query: QueryServer::new(query), standard };
+    let serving = tonic::transport::Server::builder()
         .initial_stream_window_size(STREAM_WINDOW_BYTES)
         .initial_connection_window_size(2 * STREAM_WINDOW_BYTES)
         .max_frame_size(FRAME_BYTES)
@@ -70,7 +78,10 @@ pub async fn serve(
         .serve_with_incoming(
             tower::service_fn(move |request| routes.clone().call(request)),
             UnboundedReceiverStream::new(guests),
-        )
-        .await
-        .unwrap_or_else(|error| tracing::error!("stopped serving: {error}"));
+        );
+    tokio::select! {
+        biased;
+        () = reporting => {}
+        served = serving => served.unwrap_or_else(|error| tracing::error!("stopped serving: {error}")),
+    }
 }

@@ -10,6 +10,8 @@ use gpuagent_proto::ingest_client::IngestClient;
 use gpuagent_proto::query_client::QueryClient;
 use gpuagent_proto::{CubinId, DescribeRequest, Json, Role};
 use tonic::Code;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
 
 use super::{Served, ask, assert_refused, token_file};
 use crate::assert_contains;
@@ -65,6 +67,19 @@ fn tcp_takes_the_readers_token_which_is_private_and_never_shown() {
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     fs::set_permissions(file, fs::Permissions::from_mode(0o644)).unwrap();
     assert_refused(&mut served.ask("kernels"), "chmod 600");
+}
+
+#[tokio::test]
+async fn health_takes_either_token_and_is_closed_without_one() {
+    let sandbox = Sandbox::default();
+    let served = Served::start(&sandbox, "tcp", "");
+    let check =
+        async |channel| HealthClient::new(channel).check(HealthCheckRequest::default()).await;
+    for role in [Role::Agent, Role::Reader] {
+        check(served.connect(role).await.unwrap()).await.unwrap();
+    }
+    let stranger = tonic::transport::Endpoint::new(format!("http://{}", served.host_and_port()));
+    check(stranger.unwrap().connect_lazy()).await.unwrap_err();
 }
 
 #[tokio::test]
