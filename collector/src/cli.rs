@@ -3,11 +3,15 @@
 use std::path::PathBuf;
 
 use anyhow::bail;
+use clap::{CommandFactory, FromArgMatches};
 use gpuagent_proto::access::Address;
 use gpuagent_proto::places;
 
 use crate::client::{self, Client};
-use crate::{control, diff, doctor, export, import, remove, report, run, serve, source, tail};
+use crate::{
+    completions, control, diff, doctor, env, examples, export, import, remove, report, run, serve,
+    source, tail,
+};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,6 +28,17 @@ pub struct Cli {
     pub place: Place,
     #[command(subcommand)]
     pub command: Command,
+}
+
+pub fn grammar() -> clap::Command {
+    Cli::command().mut_subcommands(examples::add_to)
+}
+
+impl Cli {
+    /// Exits if they ask for help, or make no sense.
+    pub fn from_arguments() -> Self {
+        Self::from_arg_matches(&grammar().get_matches()).unwrap_or_else(|error| error.exit())
+    }
 }
 
 #[derive(clap::Args)]
@@ -64,6 +79,8 @@ pub enum Command {
     Run(run::Options),
     /// Collect from agents until stopped
     Serve(serve::Options),
+    /// Print the variables that inject the agent, for any other launcher
+    Env(env::Options),
     /// Watch stall reasons live
     Tail(tail::Options),
     /// Pause, resume or deepen the capture of running programs
@@ -85,6 +102,8 @@ pub enum Command {
     Rm(remove::Options),
     /// Check what would stop profiling here, and say how to fix it
     Doctor(doctor::Options),
+    /// Print a script that completes these commands in a shell
+    Completions(completions::Options),
     #[command(subcommand, hide = true)]
     DoctorErrand(doctor::Errand),
 }

@@ -1,11 +1,15 @@
 //! `gpucollector`: stores, aggregates and shows what `libgpuagent.so` records.
 
 mod access;
+mod agent;
 mod cli;
 mod client;
+mod completions;
 mod control;
 mod diff;
 mod doctor;
+mod env;
+mod examples;
 mod export;
 mod import;
 mod remove;
@@ -20,7 +24,6 @@ mod tail;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::Parser;
 use cli::{Cli, Command};
 use gpucollector_render::printable;
 
@@ -29,7 +32,7 @@ use gpucollector_render::printable;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    let Cli { place, command } = Cli::parse();
+    let Cli { place, command } = Cli::from_arguments();
     let outcome = match command {
         Command::Run(options) => {
             return run::run(&place, &options).unwrap_or_else(|error| fail(&error));
@@ -49,6 +52,8 @@ fn main() -> ExitCode {
         Command::Tail(options) => tail::tail(&place, options),
         Command::Control(options) => control::control(&place, options),
         Command::Import(options) => import::import(&place, &options),
+        Command::Env(options) => env::env(&place, options),
+        Command::Completions(options) => completions::completions(&options),
         Command::Rm(options) => remove::remove(&place, &options),
         Command::Report(command) => report::show(&place, command),
     };

@@ -34,7 +34,7 @@ const OWN_PROBE: &str = "A program may bring its own CUPTI, as PyTorch does. To 
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The agent to check [default: libgpuagent.so beside this program]
+    /// The agent to check [default: the one installed with this program]
     #[arg(long, value_name = "PATH")]
     agent: Option<PathBuf>,
     /// End the probe after this long

@@ -21,7 +21,7 @@ use tempfile::TempDir;
 
 use super::evidence::{Evidence, Work};
 use super::finding::{Check, Finding, Status};
-use crate::run::find_agent;
+use crate::agent::find_agent;
 
 const ERRAND: &str = "doctor-errand";
 pub const PERIOD_VARIABLE: &str = "GPUAGENT_SAMPLING_PERIOD";
@@ -67,7 +67,7 @@ impl Probe {
         let agent = match find_agent(named) {
             Ok(agent) => agent,
             Err(error) => {
-                let remedy = "Keep libgpuagent.so in gpucollector's folder, or pass its path.";
+                let remedy = "Install the agent with the collector, or pass its path with --agent.";
                 return problem(error.to_string(), remedy);
             }
         };

@@ -3,9 +3,9 @@
 mod capture;
 mod child;
 mod counters;
+mod injection;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, io};
 
@@ -16,38 +16,29 @@ use gpucollector_render::{Format, Request};
 use gpucollector_reports::{DiagnoseOptions, Filter, Report, Selector};
 use gpucollector_server::{Access, Server};
 use gpucollector_store::Store;
+pub use injection::Injection;
 
 use crate::cli::Place;
 use crate::client::{self, Client};
 use crate::{report, say, serve};
 
-const AGENT: &str = "libgpuagent.so";
 const TOP_FINDINGS: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The run's name; commands that share one form one run [default: the job's, or the command's made unique]
-    #[arg(long = "run", value_name = "NAME", env = "GPUAGENT_RUN")]
-    name: Option<String>,
-    /// The agent to inject [default: libgpuagent.so beside this program]
-    #[arg(long, value_name = "PATH")]
-    agent: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
     #[command(flatten)]
-    capture: capture::Options,
-    #[command(flatten)]
-    counters: counters::Options,
+    injection: Injection,
 }
 
 pub fn run(place: &Place, options: &Options) -> Result<ExitCode> {
     serve::log_to_stderr(tracing::Level::WARN);
-    let agent = find_agent(options.agent.as_deref())?;
+    let variables = options.injection.variables()?;
     let name = options
-        .name
-        .clone()
-        .filter(|name| !name.is_empty())
+        .injection
+        .run_name()
         .or_else(job::run_name)
         .unwrap_or_else(|| unique_name(&options.command));
     let runtime = client::runtime()?;
@@ -56,9 +47,7 @@ pub fn run(place: &Place, options: &Options) -> Result<ExitCode> {
     let mut command = Command::new(&options.command[0]);
     command.args(&options.command[1..]);
     command
-        .envs(options.capture.variables(&agent))
-        .envs(options.counters.variables())
-        .env("CUDA_INJECTION64_PATH", agent)
+        .envs(variables)
         .env("GPUAGENT_COLLECTOR", address.to_string())
         // The program may send, but not read.
         .env_remove("GPUCOLLECTOR_TOKEN")
@@ -79,15 +68,6 @@ pub fn run(place: &Place, options: &Options) -> Result<ExitCode> {
     });
     runtime.shutdown_background();
     Ok(ending.pass_on())
-}
-
-pub fn find_agent(explicit: Option<&Path>) -> Result<PathBuf> {
-    let path = explicit.map_or_else(
-        || env::current_exe().map(|program| program.with_file_name(AGENT)),
-        |path| Ok(path.into()),
-    )?;
-    path.canonicalize()
-        .with_context(|| format!("no agent at {}; name one with --agent", path.display()))
 }
 
 /// Such as `train.py-3fa91c20`.
