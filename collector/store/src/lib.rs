@@ -13,6 +13,7 @@
 //! writers can share a folder.
 
 mod catalog;
+mod chunks;
 mod commit;
 mod cubins;
 mod error;
@@ -37,6 +38,7 @@ mod tables;
 mod upkeep;
 mod writer;
 
+pub use chunks::Chunks;
 pub use commit::Draft;
 pub use cubins::CubinUpload;
 pub use error::{Error, Result};
@@ -45,7 +47,7 @@ pub use folder::Store;
 pub use import::Import;
 pub use limits::Limits;
 pub use outline::{Lane, Outline, RolledUp};
-pub use part::{Chunks, Detail, Part, Side, Window};
+pub use part::{Detail, Part, Side, Window};
 pub use snapshot::{Run, Snapshot};
-pub use tables::{Activity, Reading, Sample, Site};
+pub use tables::{Activity, Columns, Reading, Sample, Site};
 pub use writer::Writer;

@@ -9,13 +9,14 @@ use bytes::Bytes;
 use gpuagent_proto::Span;
 use gpuagent_proto::places::private_file;
 
+use crate::chunks::Chunks;
 use crate::error::{At, Error, Result};
 use crate::history::place_aside;
 use crate::manifest::{MANIFEST, Manifest, read_checked_json};
 use crate::outline::Outline;
 use crate::rollup::Totals;
 use crate::tables::{
-    Activity, ActivityRow, Checksum, Reading, Row, Sample, Site, read_rows, read_spans, write_rows,
+    Activity, ActivityRow, Checksum, Reading, Row, RowGroup, Sample, Site, read_rows, write_rows,
     write_spans,
 };
 
@@ -42,6 +43,8 @@ impl Side {
 #[derive(Clone, Copy, Debug)]
 pub enum Detail {
     Times,
+    /// Times and bytes.
+    Sizes,
     Everything,
 }
 
@@ -145,9 +148,6 @@ impl Tables {
     }
 }
 
-/// Pieces of a table, in order.
-pub type Chunks<'a> = Box<dyn Iterator<Item = Result<Cow<'a, [Span]>>> + Send + 'a>;
-
 impl Part {
     /// Whether it has totals for this side. It has the spans too, unless it is rolled up.
     pub fn has(&self, side: Side) -> bool {
@@ -170,19 +170,16 @@ impl Part {
     pub fn spans(&self, side: Side, window: Window, detail: Detail) -> Result<Chunks<'_>> {
         let commit = match &self.source {
             Source::Memory(tables) => {
-                return Ok(Box::new(std::iter::once(Ok(Cow::from(&tables.spans[side as usize])))));
+                return Ok(Chunks::in_memory(&tables.spans[side as usize], window));
             }
             Source::Commit(commit) => commit,
         };
-        let Some((path, contents)) = self.contents(commit, side.table())? else {
-            return Ok(Box::new(std::iter::empty()));
+        let Some((_, contents)) = self.contents(commit, side.table())? else {
+            return Ok(Chunks::default());
         };
-        let activities = self.outline.rows("activities");
-        let is_sound = move |span: &Span| u64::from(span.shape) < activities && span.is_in_range();
-        Ok(Box::new(read_spans(path, contents, window, detail)?.map(move |chunk| match chunk {
-            Ok(spans) if spans.iter().all(is_sound) => Ok(spans.into()),
-            _ => Err(self.set_aside(commit, side.table())),
-        })))
+        let on_damage = move || self.set_aside(commit, side.table());
+        let groups = RowGroup::touching(contents, window).ok_or_else(on_damage)?;
+        Ok(Chunks::stored(groups, detail, self.outline.rows("activities"), on_damage))
     }
 
     pub fn sites(&self) -> Result<Cow<'_, [Site]>> {

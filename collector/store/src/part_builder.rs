@@ -121,8 +121,7 @@ impl PartBuilder {
         }
         for side in Side::BOTH {
             for chunk in part.spans(side, Window::ALL, Detail::Everything)? {
-                let renumber =
-                    |span: &Span| Span { shape: activities[span.shape as usize], ..*span };
+                let renumber = |span: Span| Span { shape: activities[span.shape as usize], ..span };
                 self.tables.spans[side as usize].extend(chunk?.iter().map(renumber));
             }
         }

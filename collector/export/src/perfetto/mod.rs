@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use std::io::Write;
 
 use gpuagent_proto::{Kind, Span};
-use gpucollector_reports::scope::{Item, Launched};
+use gpucollector_reports::scope::{Item, Launched, Launcher};
 use gpucollector_reports::{Scope, units};
 use gpucollector_store::{Detail, Side};
 use itertools::Itertools;
@@ -38,7 +38,7 @@ pub fn write(scope: &Scope, out: &mut dyn Write) -> Result<String> {
         let (item, span) = next?;
         trace.add(item, &span, Vec::new())?;
     }
-    for work in scope.launches() {
+    for work in scope.launches(Launcher::Frames)? {
         let work = work?;
         trace.add(work.item, &work.span, arguments(&work))?;
     }

@@ -145,8 +145,8 @@ pub const CORRELATION: &[Column] = &[CORRELATION_COLUMN];
 pub const LAUNCHER: &[Column] = &[
     CORRELATION_COLUMN,
     of_launcher(text("call_name", |row| Some(row.call?.item.name.full().into()))),
-    of_launcher(integer("call_start_ns", |row| Some(row.call?.span.start_ns))),
-    of_launcher(integer("call_duration_ns", |row| number(row.call?.span.duration_ns))),
+    of_launcher(integer("call_start_ns", |row| Some(row.call?.start_ns))),
+    of_launcher(integer("call_duration_ns", |row| number(row.call?.duration_ns))),
     of_launcher(integer("call_thread", |row| Some(row.call?.item.shape.thread.cast_signed()))),
     of_launcher(text("operator_name", |row| innermost(row.frame, Kind::Operator).map(Cow::from))),
     of_launcher(text("range_name", |row| innermost(row.frame, Kind::Range).map(Cow::from))),

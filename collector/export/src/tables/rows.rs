@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 use gpuagent_proto::{Kind, Launch, Span};
-use gpucollector_reports::scope::{Call, Cast, Frame, Item, Launched, View};
+use gpucollector_reports::scope::{Call, Cast, Frame, Item, Launched, Launcher, View};
 use gpucollector_reports::source::{StackReader, origins};
 use gpucollector_reports::{Name, Scope};
 use gpucollector_store::{Detail, Reading, Sample, Side, Site};
@@ -143,7 +143,7 @@ fn spans(scope: &Scope, side: Side, keep: Keep, visit: Visit) -> Result<()> {
 }
 
 fn launches(scope: &Scope, keep: Keep, visit: Visit) -> Result<()> {
-    for work in scope.launches_that_start() {
+    for work in scope.launches_that_start(Launcher::Frames)? {
         let work = work?;
         if keep(work.item) {
             visit(&Row::of_work(&scope.cast, &work))?;
@@ -153,8 +153,11 @@ fn launches(scope: &Scope, keep: Keep, visit: Visit) -> Result<()> {
 }
 
 fn stacks(scope: &Scope, visit: Visit) -> Result<()> {
+    if !scope.has_launchers(&[Kind::Stack])? {
+        return Ok(());
+    }
     let (mut texts, mut reader) = (HashMap::default(), StackReader::default());
-    for work in origins::kernels_and_graphs(scope) {
+    for work in origins::kernels_and_graphs(scope, Launcher::Everything)? {
         let work = work?;
         if let Some((Item { name, .. }, weight)) = work.stack {
             let frames = texts

@@ -1,13 +1,14 @@
 //! The durations of one side's kernels, transfers and operators, by name.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use gpuagent_proto::{Kind, Span};
 use gpucollector_store::rollup::{Class, Totals};
-use itertools::Itertools;
 
 use crate::names::ByAddress;
+use crate::scope::{FRAMES, Launcher};
 use crate::{Result, Scope};
 
 /// How far a median moves from run to run for reasons of its own, beyond the device's drift.
@@ -53,7 +54,7 @@ pub fn on_gpu(scope: &Scope) -> Result<Works> {
         let work = works.entry((item.kind(), item.title().into()));
         let work =
             work.or_insert_with(|| Work { short_name: item.short_title(), ..Work::default() });
-        work.add(item.shape.launch.map(|it| (it.grid(), it.block())), &totals);
+        work.add(item.shape.launch.map(|it| (it.grid(), it.block())), totals);
         work.wander = wander(item.class);
     }
     Ok(works)
@@ -73,13 +74,18 @@ pub fn operators(scope: &Scope) -> Result<Works> {
             tally.closed.add(&Span { duration_ns, ..Span::default() });
         }
     };
+    if !scope.has_launchers(&FRAMES)? {
+        return Ok(Works::new());
+    }
     let mut tallies = HashMap::<_, Tally>::default();
-    for work in scope.has_host_spans().then(|| scope.launches_that_start()).into_iter().flatten() {
+    for work in scope.launches_that_start(Launcher::Frames)? {
         let work = work?;
-        let frames = work.frame.iter().flat_map(|frame| frame.ancestry()).collect_vec();
-        // An operator that calls itself has the time once.
-        for frame in frames.into_iter().rev().unique_by(|frame| ByAddress(&frame.item.name)) {
+        for frame in work.frame.iter().flat_map(|frame| frame.ancestry()) {
             let item = frame.item;
+            // An operator that calls itself has the time once.
+            if frame.ancestry().skip(1).any(|outer| Arc::ptr_eq(&outer.item.name, &item.name)) {
+                continue;
+            }
             let key = (item.kind(), ByAddress(&item.name), item.member, item.shape.thread);
             let tally = tallies.entry(key).or_default();
             if tally.open.is_some_and(|(serial, _)| serial != frame.serial) {

@@ -7,9 +7,11 @@ use gpuagent_proto::{Kind, Span};
 use gpucollector_store::Side;
 use gpucollector_store::rollup::Totals;
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use crate::answer::percent;
 use crate::names::ByAddress;
+use crate::scope::{Launcher, Strand};
 use crate::{Answer, Result, Scope, Table};
 
 row! {
@@ -48,24 +50,35 @@ pub fn is_blocking(call: &str) -> bool {
         || (call.contains("Memcpy") && !call.contains("Async") && !call.contains("Graph"))
 }
 
+/// From each call to the start of its first work, by the call's name.
+fn delays<'a>(scope: &Scope, strand: &Strand<'a>) -> Result<HashMap<ByAddress<'a>, Totals>> {
+    let mut delays = HashMap::<_, Totals>::default();
+    strand.each_launch(Launcher::Call, |work| {
+        // A graph's later nodes wait for its earlier ones, which is no delay in launching.
+        if let Some(call) = work.call.filter(|call| call.position == 0)
+            && scope.window.holds(work.span.start_ns)
+        {
+            let duration_ns = (work.span.start_ns - call.start_ns).max(0) as u64;
+            let delay = Span { duration_ns, ..work.span };
+            delays.entry(ByAddress(&call.item.name)).or_default().add(&delay);
+        }
+        Ok(())
+    })?;
+    Ok(delays)
+}
+
 pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
     let mut calls = HashMap::<_, (Totals, Totals)>::default();
     for (item, totals) in
         scope.totals(Side::Host)?.into_iter().filter(|(item, _)| item.kind() == Kind::Api)
     {
-        calls.entry(ByAddress(&item.name)).or_default().0.merge(&totals);
+        calls.entry(ByAddress(&item.name)).or_default().0.merge(totals);
     }
-    let has_host_spans = scope.has_host_spans();
-    for work in scope.launches_that_start().take_while(|_| has_host_spans) {
-        let work = work?;
-        // A graph's later nodes wait for its earlier ones, which is no delay in launching.
-        if let Some(call) = work.call.filter(|call| call.position == 0)
-            && let Some((_, delays)) = calls.get_mut(&ByAddress(&call.item.name))
-        {
-            delays.add(&Span {
-                duration_ns: (work.span.start_ns - call.span.start_ns).max(0) as u64,
-                ..work.span
-            });
+    if !calls.is_empty() {
+        let strands = scope.strands_with_hosts()?.into_par_iter();
+        let by_strand: Vec<_> = strands.map(|it| delays(scope, &it)).collect::<Result<_>>()?;
+        for (name, delays) in by_strand.into_iter().flatten() {
+            calls.entry(name).and_modify(|(_, all)| all.merge(&delays));
         }
     }
 

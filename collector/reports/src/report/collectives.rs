@@ -5,16 +5,18 @@
 //! how far the hosts' clocks differ.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use gpucollector_store::rollup::Class;
 use gpucollector_store::{Detail, Side};
+use indexmap::IndexMap;
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use crate::names::ByAddress;
-use crate::scope::Item;
+use crate::scope::{Item, PerItem, Strand, place_of};
 use crate::{Result, Scope, Table};
 
 /// A straggler costs the others at least this share of the span...
@@ -69,84 +71,121 @@ impl Series {
 }
 
 #[derive(Default)]
-pub struct Collectives<'a>(HashMap<Key<'a>, BTreeMap<usize, Series>>);
+pub struct Collectives<'a> {
+    /// By collective and seat.
+    series: IndexMap<(Key<'a>, usize), Series, RandomState>,
+    places: PerItem<usize>,
+}
 
 impl<'a> Collectives<'a> {
     pub fn read(scope: &'a Scope) -> Result<Self> {
-        let mut collectives = Self::default();
-        for work in scope
-            .sweep(Side::Gpu, scope.window, Detail::Times)
-            .only(|item| item.class == Some(Class::Communication))
-        {
-            let (item, span) = work?;
-            if scope.window.holds(span.start_ns) {
-                collectives.add(scope, item, span.duration_ns);
+        let is_collective = |item: &Item| item.class == Some(Class::Communication);
+        // With nothing to compare them with, single launches do not matter.
+        if scope.cast.seats.len() < 2 && !scope.has_rolled_up {
+            let mut collectives = Self::default();
+            for (item, totals) in scope.wanted_totals()?.filter(|(item, _)| is_collective(item)) {
+                let series = collectives.series_of(scope, item);
+                series.launches += totals.count as usize;
+                series.total_ns += totals.total_ns;
+                series.longest_ns = series.longest_ns.max(totals.max_ns);
             }
+            return Ok(collectives);
         }
-        Ok(collectives)
+        let read = |strand: Strand<'a>| {
+            let mut collectives = Self::default();
+            let work = strand.sweep(Side::Gpu, scope.window, Detail::Times);
+            work.only(is_collective).each(|item, span| {
+                if scope.window.holds(span.start_ns) {
+                    collectives.add(scope, item, span.duration_ns);
+                }
+            })?;
+            Ok(collectives)
+        };
+        scope.strands().into_par_iter().map(read).try_reduce(Self::default, |mut all, some| {
+            all.merge(some);
+            Ok(all)
+        })
     }
 
     /// Launches must come in time order.
     pub fn add(&mut self, scope: &Scope, item: &'a Item, duration_ns: u64) {
-        let run = scope.cast.members[item.member].run;
-        let key = (run, ByAddress(&item.name), item.collective.clone());
-        self.0.entry(key).or_default().entry(item.seat).or_default().add(duration_ns);
+        self.series_of(scope, item).add(duration_ns);
+    }
+
+    /// The two must be of different seats.
+    pub fn merge(&mut self, other: Self) {
+        self.series.extend(other.series);
+    }
+
+    fn series_of(&mut self, scope: &Scope, item: &'a Item) -> &mut Series {
+        let place = *self.places.get_or(item, || {
+            let run = scope.cast.members[item.member].run;
+            let key = (run, ByAddress(&item.name), item.collective.clone());
+            place_of(&mut self.series, (key, item.seat))
+        });
+        &mut self.series[place]
+    }
+
+    fn by_collective(&self) -> HashMap<&Key<'a>, Vec<(usize, &Series)>> {
+        self.series.iter().map(|((key, seat), series)| (key, (*seat, series))).into_group_map()
     }
 
     /// The median wait of the others, summed over the collectives to which a seat came last.
     /// Launches are matched by order, among the seats that have the commonest number of them.
     pub fn delay_caused_by_seat(&self) -> BTreeMap<usize, u64> {
         let mut delays = BTreeMap::new();
-        for by_seat in self.0.values() {
-            let alike = by_seat.iter().into_group_map_by(|(_, series)| series.launches);
-            let Some((launches, seats)) =
-                alike.into_iter().max_by_key(|(launches, seats)| (seats.len(), *launches))
-            else {
+        for by_seat in self.by_collective().into_values() {
+            let alike = by_seat.into_iter().into_group_map_by(|(_, series)| series.launches);
+            let commonest =
+                alike.into_iter().max_by_key(|(launches, seats)| (seats.len(), *launches));
+            let Some((launches, seats)) = commonest.filter(|(_, seats)| seats.len() > 1) else {
                 continue;
             };
             let kept = seats[0].1.durations.len();
-            for launch in (0..kept).filter(|_| seats.len() > 1) {
-                let shortest_first = seats
-                    .iter()
-                    .map(|(seat, series)| (series.durations[launch], **seat))
-                    .sorted_unstable()
-                    .collect_vec();
-                let ((shortest, last_seat), (median, _)) =
-                    (shortest_first[0], shortest_first[shortest_first.len() / 2]);
-                let delay =
-                    (u128::from(median - shortest) * launches as u128 / kept as u128) as u64;
-                shortest_first.iter().for_each(|&(_, seat)| {
-                    *delays.entry(seat).or_default() += if seat == last_seat { delay } else { 0 }
-                });
+            let last_comers = (0..kept).into_par_iter().map_init(Vec::new, |durations, launch| {
+                durations.clear();
+                durations.extend(seats.iter().map(|(seat, it)| (it.durations[launch], *seat)));
+                let (shorter, &mut (median, _), _) = durations.select_nth_unstable(seats.len() / 2);
+                let &(shortest, seat) = shorter.iter().min().expect("there are two or more");
+                (seat, (u128::from(median - shortest) * launches as u128 / kept as u128) as u64)
+            });
+            let last_comers: Vec<_> = last_comers.collect();
+            for (seat, delay) in seats.iter().map(|&(seat, _)| (seat, 0)).chain(last_comers) {
+                *delays.entry(seat).or_default() += delay;
             }
         }
         delays
     }
 
     pub fn table(self, scope: &Scope) -> Table<'a> {
-        let rows = self.0.into_iter().map(|((_, ByAddress(name), collective), by_seat)| {
-            let totals = by_seat
-                .iter()
-                .map(|(&seat, series)| (series.total_ns, seat))
-                .sorted()
-                .collect_vec();
-            let total_ns = totals.iter().map(|total| total.0).sum();
-            CollectiveRow {
-                name: name.full().into(),
-                short_name: collective.map_or_else(
-                    || name.short(),
-                    |collective| format!("{collective} ({})", name.short()),
-                ),
-                ranks: totals.len(),
-                count: by_seat.values().map(|series| series.launches).sum(),
-                total_ns,
-                mean_rank_ns: total_ns / totals.len() as u64,
-                min_rank_ns: totals[0].0,
-                max_rank_ns: totals[totals.len() - 1].0,
-                least_process: scope.cast.members[scope.cast.seats[totals[0].1].member].label(),
-                longest_ns: by_seat.values().map(|series| series.longest_ns).max().unwrap_or(0),
-            }
-        });
+        let rows =
+            self.by_collective().into_iter().map(|((_, ByAddress(name), collective), by_seat)| {
+                let totals = by_seat
+                    .iter()
+                    .map(|&(seat, series)| (series.total_ns, seat))
+                    .sorted()
+                    .collect_vec();
+                let total_ns = totals.iter().map(|total| total.0).sum();
+                CollectiveRow {
+                    name: name.full().into(),
+                    short_name: collective.as_ref().map_or_else(
+                        || name.short(),
+                        |collective| format!("{collective} ({})", name.short()),
+                    ),
+                    ranks: totals.len(),
+                    count: by_seat.iter().map(|(_, series)| series.launches).sum(),
+                    total_ns,
+                    mean_rank_ns: total_ns / totals.len() as u64,
+                    min_rank_ns: totals[0].0,
+                    max_rank_ns: totals[totals.len() - 1].0,
+                    least_process: scope.cast.members[scope.cast.seats[totals[0].1].member].label(),
+                    longest_ns: by_seat
+                        .iter()
+                        .map(|(_, series)| series.longest_ns)
+                        .max()
+                        .unwrap_or(0),
+                }
+            });
         Table::new(rows.sorted_by_cached_key(|row| (Reverse(row.total_ns), row.short_name.clone())))
     }
 }

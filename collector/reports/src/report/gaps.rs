@@ -1,14 +1,17 @@
 //! `gaps`: the times when a device did nothing, the longest first.
 
 use std::cmp::Reverse;
+use std::ops::Range;
 
+use gpuagent_proto::Kind;
 use gpucollector_store::{Detail, Side};
 use rangemap::RangeSet;
+use rayon::prelude::*;
 
 use super::NO_GPU_WORK;
 use super::top::Top;
 use crate::answer::percent;
-use crate::scope::Item;
+use crate::scope::{Call, Item, Launched, Launcher, Strand};
 use crate::{Answer, Result, Scope, Table};
 
 row! {
@@ -47,17 +50,16 @@ enum Cause {
     Unknown,
 }
 
+#[derive(Clone, Copy)]
 struct Gap<'a> {
     before: &'a Item,
     after: &'a Item,
     cause: Cause,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Device<'a> {
     first_ns: i64,
-    /// When capture was paused, which is no gap.
-    pauses: RangeSet<i64>,
     unobserved_ns: u64,
     /// The work that ends last, of all that has started, and when.
     busy_until: Option<(&'a Item, i64)>,
@@ -68,63 +70,96 @@ struct Device<'a> {
 struct Finder<'a> {
     devices: Vec<Device<'a>>,
     longest: Top<(Reverse<u64>, i64, usize), Gap<'a>>,
+    has_calls: bool,
 }
 
 impl<'a> Finder<'a> {
-    #[inline]
-    fn add(&mut self, item: &'a Item, (start_ns, end_ns): (i64, i64), called_ns: Option<i64>) {
+    fn new(scope: &Scope) -> Self {
+        let devices = vec![Device::default(); scope.cast.gpus.len()];
+        Self { devices, longest: Top::new(scope.limit), has_calls: false }
+    }
+
+    /// `pauses` are the times when capture was paused on the work's device, which are no gaps.
+    #[inline(always)]
+    fn add(
+        &mut self,
+        item: &'a Item,
+        (start_ns, end_ns): (i64, i64),
+        call: Option<Call>,
+        pauses: &RangeSet<i64>,
+    ) {
+        self.has_calls |= call.is_some();
         let device = &mut self.devices[item.gpu];
         match device.busy_until {
             None => device.first_ns = start_ns,
             Some((before, idle_from)) if idle_from < start_ns => {
-                let cause = called_ns.map_or(Cause::Unknown, |called| {
-                    if called > idle_from { Cause::HostLate } else { Cause::DeviceWait }
+                let cause = call.map_or(Cause::Unknown, |call| {
+                    if call.start_ns > idle_from { Cause::HostLate } else { Cause::DeviceWait }
                 });
-                device.unobserved_ns += start_ns.abs_diff(idle_from);
-                for idle in device.pauses.gaps(&(idle_from..start_ns)) {
-                    let duration_ns = idle.end.abs_diff(idle.start);
-                    device.unobserved_ns -= duration_ns;
-                    device.count += 1;
-                    device.ns_by_cause[cause as usize] += duration_ns;
-                    self.longest.offer((Reverse(duration_ns), idle.start, item.gpu), || Gap {
-                        before,
-                        after: item,
-                        cause,
-                    });
+                let gap = Gap { before, after: item, cause };
+                if pauses.is_empty() {
+                    self.add_gap(idle_from..start_ns, gap);
+                } else {
+                    self.add_observed(idle_from..start_ns, gap, pauses);
                 }
             }
             Some((_, busy_until)) if busy_until >= end_ns => return,
             Some(_) => {}
         }
-        device.busy_until = Some((item, end_ns));
+        self.devices[item.gpu].busy_until = Some((item, end_ns));
+    }
+
+    #[inline(always)]
+    fn add_gap(&mut self, idle: Range<i64>, gap: Gap<'a>) {
+        let (gpu, duration_ns) = (gap.after.gpu, idle.end.abs_diff(idle.start));
+        self.devices[gpu].count += 1;
+        self.devices[gpu].ns_by_cause[gap.cause as usize] += duration_ns;
+        self.longest.offer((Reverse(duration_ns), idle.start, gpu), || gap);
+    }
+
+    #[inline(never)]
+    fn add_observed(&mut self, idle: Range<i64>, gap: Gap<'a>, pauses: &RangeSet<i64>) {
+        let mut unobserved_ns = idle.end.abs_diff(idle.start);
+        for observed in pauses.gaps(&idle) {
+            unobserved_ns -= observed.end.abs_diff(observed.start);
+            self.add_gap(observed, gap);
+        }
+        self.devices[gap.after.gpu].unobserved_ns += unobserved_ns;
+    }
+
+    /// The two must be of different devices.
+    fn merge(mut self, other: Self) -> Self {
+        let devices = self.devices.iter_mut().zip(other.devices);
+        devices.filter(|it| it.1.busy_until.is_some()).for_each(|(ours, theirs)| *ours = theirs);
+        self.longest.merge(other.longest);
+        Self { has_calls: self.has_calls || other.has_calls, ..self }
     }
 }
 
-pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
-    let mut finder = Finder {
-        devices: (0..scope.cast.gpus.len())
-            .map(|gpu| Device { pauses: scope.pauses_on(gpu), ..Device::default() })
-            .collect(),
-        longest: Top::new(scope.limit),
+fn find<'a>(scope: &'a Scope, pauses: &[RangeSet<i64>]) -> Result<Finder<'a>> {
+    let (window, with_calls) = (scope.window, scope.has_launchers(&[Kind::Api])?);
+    let strands = if with_calls { scope.strands_with_hosts()? } else { scope.strands() };
+    let search = |strand: &Strand<'a>| {
+        let mut finder = Finder::new(scope);
+        if with_calls {
+            strand.each_launch(Launcher::Call, |&Launched { item, ref span, call, .. }| {
+                finder.add(item, window.clip(span), call, &pauses[item.gpu]);
+                Ok(())
+            })?;
+        } else {
+            let work = strand.sweep(Side::Gpu, window, Detail::Times);
+            work.each(|item, span| finder.add(item, window.clip(&span), None, &pauses[item.gpu]))?;
+        }
+        Ok(finder)
     };
-    let mut has_calls = false;
-    if scope.has_host_spans() {
-        for work in scope.launches() {
-            let work = work?;
-            has_calls |= work.call.is_some();
-            finder.add(
-                work.item,
-                scope.window.clip(&work.span),
-                work.call.map(|call| call.span.start_ns),
-            );
-        }
-    } else {
-        for work in scope.sweep(Side::Gpu, scope.window, Detail::Times) {
-            let (item, span) = work?;
-            finder.add(item, scope.window.clip(&span), None);
-        }
-    }
+    let found = strands.par_iter().map(search).try_reduce_with(|one, other| Ok(one.merge(other)));
+    found.unwrap_or_else(|| Ok(Finder::new(scope)))
+}
 
+pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
+    let pauses: Vec<_> = (0..scope.cast.gpus.len()).map(|gpu| scope.pauses_on(gpu)).collect();
+    let finder = find(scope, &pauses)?;
+    let has_calls = finder.has_calls;
     let totals = scope.cast.gpus.iter().zip(&finder.devices).filter_map(|(gpu, device)| {
         let [host_late_ns, device_wait_ns, unknown_cause_ns] = device.ns_by_cause;
         let idle_ns = device.ns_by_cause.iter().sum();
@@ -159,7 +194,7 @@ pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
     let rows = Table::streamed(totals.iter().map(|device| device.count).sum(), rows);
     let no_causes =
         (!has_calls && rows.total > 0).then(|| format!("Causes are unknown. {}", super::NO_CALLS));
-    let why_empty = if finder.devices.iter().any(|device| !device.pauses.is_empty()) {
+    let why_empty = if pauses.iter().any(|pauses| !pauses.is_empty()) {
         "There are no gaps in the time for which single events are kept."
     } else if totals.is_empty() {
         NO_GPU_WORK

@@ -9,6 +9,7 @@ use gpucollector_store::{Detail, Side};
 use super::kernels::Ranking;
 use super::top::Top;
 use crate::answer::percent;
+use crate::scope::Item;
 use crate::{Answer, Result, Scope, Table, units};
 
 const BINS: usize = 12;
@@ -45,15 +46,15 @@ pub fn answer<'a>(scope: &'a Scope, mut ranking: Ranking<'a>) -> Result<Answer<'
     let Some(kernel) = ranking.kernels.first() else { return Ok(answer) };
 
     let (mut slowest, mut launch) = (Top::new(SLOWEST), 0);
-    for span in
-        scope.sweep(Side::Gpu, scope.window, Detail::Times).only(|item| item.kind() == Kind::Kernel)
-    {
-        let (item, span) = span?;
-        if std::ptr::eq(&*item.name, kernel.name) && scope.window.holds(span.start_ns) {
+    let launches = scope.sweep(Side::Gpu, scope.window, Detail::Times);
+    let name = kernel.name;
+    let is_it = move |item: &Item| item.kind() == Kind::Kernel && std::ptr::eq(&*item.name, name);
+    launches.only(is_it).each(|item, span| {
+        if scope.window.holds(span.start_ns) {
             launch += 1;
             slowest.offer((Reverse(span.duration_ns), launch), || (item, span));
         }
-    }
+    })?;
     let slowest = slowest.into_sorted().map(|((_, launch), (item, span))| LaunchRow {
         start_ns: span.start_ns,
         duration_ns: span.duration_ns,

@@ -1,6 +1,5 @@
 //! `kernels`: a row for each kernel, or for each way it was launched.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
@@ -111,7 +110,7 @@ impl Kernel<'_> {
 }
 
 impl<'a> Ranking<'a> {
-    pub fn new(totals: &[(&'a Item, Cow<Totals>)]) -> Self {
+    pub fn new(totals: &[(&'a Item, &Totals)]) -> Self {
         let (mut gpu_ns, mut graphs) = (0, Totals::default());
         let mut by_name = HashMap::<_, HashMap<_, Totals>>::default();
         for (item, totals) in

@@ -4,12 +4,13 @@ use std::cmp::Reverse;
 
 use foldhash::HashMap;
 use gpuagent_proto::{Kind, Launch};
+use gpucollector_store::Side;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::answer::percent;
 use crate::names::ByAddress;
-use crate::scope::{Item, Launched};
+use crate::scope::{FRAMES, Item, Launched, Launcher, PerItem};
 use crate::{Answer, Result, Scope, Table};
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
@@ -74,15 +75,22 @@ struct Node<'a> {
 
 /// How many of each kernel the current graph launch on each device has run.
 #[derive(Default)]
-struct Repeats<'a>(HashMap<(usize, u32), (i64, HashMap<Work<'a>, u32>)>);
+struct Repeats<'a> {
+    by_stream: HashMap<(usize, u32), (i64, HashMap<Work<'a>, u32>)>,
+    graph_calls: PerItem<bool>,
+}
+
+fn is_graph_launch(call: &Item) -> bool {
+    call.name.raw.contains("GraphLaunch")
+}
 
 impl<'a> Repeats<'a> {
     fn graph_key(&mut self, Launched { item, span, call, .. }: &Launched<'a>) -> Option<Key<'a>> {
         if item.shape.graph_node != 0 || item.kind() == Kind::Graph {
             return Some(Key::Numbered { graph: item.shape.graph, node: item.shape.graph_node });
         }
-        call.filter(|call| call.item.name.raw.contains("GraphLaunch"))?;
-        let (launch, repeats) = self.0.entry((item.seat, item.shape.stream)).or_default();
+        call.filter(|call| *self.graph_calls.get_or(call.item, || is_graph_launch(call.item)))?;
+        let (launch, repeats) = self.by_stream.entry((item.seat, item.shape.stream)).or_default();
         if std::mem::replace(launch, span.correlation) != span.correlation {
             repeats.clear();
         }
@@ -95,18 +103,23 @@ impl<'a> Repeats<'a> {
 
 pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
     let (mut nodes, mut repeats, mut all_ns) = (HashMap::default(), Repeats::default(), 0);
-    let has_nodes = scope.has_host_spans()
+    let has_nodes = scope.has_launchers(&FRAMES)?
+        || scope.has(Side::Host, scope.launching_window(), is_graph_launch)?
         || scope
             .wanted_totals()?
             .any(|(item, _)| item.shape.graph_node != 0 || item.kind() == Kind::Graph);
-    for work in scope.launches_that_start().take_while(|_| has_nodes) {
+    for work in has_nodes
+        .then(|| scope.launches_that_start(Launcher::Frames))
+        .transpose()?
+        .into_iter()
+        .flatten()
+    {
         let work = work?;
         all_ns += work.span.duration_ns;
         let in_graph = repeats.graph_key(&work).filter(|_| options.by != Some(By::Operator));
         let in_operator = work.frame.as_ref().filter(|_| options.by != Some(By::Graph));
-        let in_operator = in_operator.map(|frame| {
-            (Key::Occurrence { serial: frame.serial }, frame.item, frame.span.start_ns)
-        });
+        let in_operator = in_operator
+            .map(|frame| (Key::Occurrence { serial: frame.serial }, frame.item, frame.start_ns));
         if let Some((key, item, start_ns)) =
             in_graph.map(|key| (key, work.item, work.span.start_ns)).or(in_operator)
         {
@@ -121,9 +134,11 @@ pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
         }
     }
     let inferred = nodes.keys().any(|(_, key)| matches!(key, Key::Inferred { .. }));
-    let ranked = nodes.into_values().sorted_by_key(|node| {
-        (Reverse(node.total_ns), node.start_ns, node.item.member, &*node.item.name.raw)
-    });
+    let total = nodes.len() as u64;
+    let ranked =
+        nodes.into_values().k_smallest_relaxed_by_key(scope.limit.min(total as usize), |node| {
+            (Reverse(node.total_ns), node.start_ns, node.item.member, &*node.item.name.raw)
+        });
     let rows = ranked.map(move |Node { item, start_ns, total_ns, count }| NodeRow {
         name: item.title().into(),
         short_name: item.short_title(),
@@ -146,7 +161,7 @@ pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
         "No CUDA graph ran here. {}",
         if options.by == Some(By::Graph) { "" } else { super::NO_OPERATORS }
     );
-    Ok(Answer::new(Table::new(rows))
+    Ok(Answer::new(Table::streamed(total, rows.map(Ok)))
         .if_empty(if options.by == Some(By::Operator) {
             super::NO_OPERATORS
         } else {

@@ -6,11 +6,12 @@ use foldhash::fast::RandomState;
 use gpuagent_proto::Kind;
 use indexmap::IndexMap;
 use itertools::Itertools;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use crate::answer::percent;
 use crate::names::ByAddress;
-use crate::scope::Frame;
+use crate::scope::{FRAMES, Frame, Launched, Launcher, Strand};
 use crate::{Answer, Result, Scope, Table, units};
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
@@ -59,34 +60,66 @@ struct Node {
 }
 
 #[derive(Default)]
-struct Nodes<'a>(IndexMap<Key<'a>, Node, RandomState>);
+struct Nodes<'a> {
+    nodes: IndexMap<Key<'a>, Node, RandomState>,
+    all_ns: u64,
+    outside_ns: u64,
+}
 
 impl<'a> Nodes<'a> {
-    /// `frames` are from the outermost in.
-    fn add(&mut self, frames: &[&Frame<'a>], gpu_ns: u64, as_tree: bool) {
-        let mut visited = Vec::with_capacity(frames.len());
-        for frame in frames {
-            let parent = visited.last().copied().filter(|_| as_tree);
-            let entry = self.0.entry(Key {
-                parent,
-                name: ByAddress(&frame.item.name),
-                kind: frame.item.kind(),
-            });
-            let (index, node) = (entry.index(), entry.or_default());
-            // An operator that calls itself has the time once.
-            if !visited.contains(&index) {
-                node.gpu_ns += gpu_ns;
-                node.launches += 1;
-                node.count += u64::from(!frame.seen.replace(true));
+    fn read(scope: &Scope, strand: &Strand<'a>, as_tree: bool) -> Result<Self> {
+        let (mut nodes, mut path) = (Self::default(), Vec::new());
+        strand.each_launch(Launcher::Frames, |Launched { span, frame, .. }| {
+            if scope.window.holds(span.start_ns) {
+                path.clear();
+                frame.iter().for_each(|it| nodes.add(it, span.duration_ns, as_tree, &mut path));
+                nodes.all_ns += span.duration_ns;
+                match path.last() {
+                    Some(&innermost) => nodes.nodes[innermost].self_ns += span.duration_ns,
+                    None => nodes.outside_ns += span.duration_ns,
+                }
             }
-            visited.push(index);
+            Ok(())
+        })?;
+        Ok(nodes)
+    }
+
+    /// Adds to the frame and those around it, and puts their nodes in `path`, the outermost first.
+    fn add(&mut self, frame: &Frame<'a>, gpu_ns: u64, as_tree: bool, path: &mut Vec<usize>) {
+        frame.parent.iter().for_each(|parent| self.add(parent, gpu_ns, as_tree, path));
+        let parent = path.last().copied().filter(|_| as_tree);
+        let key = Key { parent, name: ByAddress(&frame.item.name), kind: frame.item.kind() };
+        let entry = self.nodes.entry(key);
+        let (index, node) = (entry.index(), entry.or_default());
+        // An operator that calls itself has the time once.
+        if !path.contains(&index) {
+            node.gpu_ns += gpu_ns;
+            node.launches += 1;
+            node.count += u64::from(frame.is_first_sight());
         }
-        visited.last().into_iter().for_each(|&innermost| self.0[innermost].self_ns += gpu_ns);
+        path.push(index);
+    }
+
+    fn merge(mut self, other: Self) -> Self {
+        // Where each of the other's nodes is here. A parent comes before its children.
+        let mut places = Vec::new();
+        for (key, theirs) in other.nodes {
+            let entry = self.nodes.entry(Key { parent: key.parent.map(|it| places[it]), ..key });
+            places.push(entry.index());
+            let node = entry.or_default();
+            node.gpu_ns += theirs.gpu_ns;
+            node.self_ns += theirs.self_ns;
+            node.count += theirs.count;
+            node.launches += theirs.launches;
+        }
+        self.all_ns += other.all_ns;
+        self.outside_ns += other.outside_ns;
+        self
     }
 
     /// Each node with its depth: parents before their children, and the largest sibling first.
     fn in_order(&self, by_self: bool) -> Vec<(usize, usize)> {
-        let least_first = self.0.iter().enumerate().sorted_by_key(|(_, (key, node))| {
+        let least_first = self.nodes.iter().enumerate().sorted_by_key(|(_, (key, node))| {
             (if by_self { node.self_ns } else { node.gpu_ns }, Reverse(&*key.name.0.raw))
         });
         let mut children =
@@ -108,22 +141,13 @@ impl<'a> Nodes<'a> {
 }
 
 pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
-    let (mut nodes, mut all_ns, mut outside_ns) = (Nodes::default(), 0, 0);
-    let has_host_spans = scope.has_host_spans();
-    for work in scope.launches_that_start().take_while(|_| has_host_spans) {
-        let work = work?;
-        all_ns += work.span.duration_ns;
-        match &work.frame {
-            Some(frame) => {
-                let mut frames = frame.ancestry().collect_vec();
-                frames.reverse();
-                nodes.add(&frames, work.span.duration_ns, options.tree);
-            }
-            None => outside_ns += work.span.duration_ns,
-        }
-    }
+    let strands =
+        if scope.has_launchers(&FRAMES)? { scope.strands_with_hosts()? } else { Vec::new() };
+    let by_strand = strands.par_iter().map(|strand| Nodes::read(scope, strand, options.tree));
+    let nodes = by_strand.try_reduce(Nodes::default, |one, other| Ok(one.merge(other)))?;
+    let Nodes { all_ns, outside_ns, .. } = nodes;
     let rows = nodes.in_order(options.by_self).into_iter().map(move |(index, depth)| {
-        let (key, node) = nodes.0.get_index(index).expect("an index from this map");
+        let (key, node) = nodes.nodes.get_index(index).expect("an index from this map");
         OpRow {
             name: key.name.0.full().into(),
             label: "  ".repeat(depth) + key.name.0.full(),

@@ -2,13 +2,16 @@
 
 use std::cmp::Reverse;
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use gpuagent_proto::Kind;
 use gpucollector_store::{Detail, Side};
+use indexmap::IndexMap;
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::NO_GPU_WORK;
 use crate::answer::percent;
+use crate::scope::{Item, PerItem, Strand, place_of};
 use crate::{Answer, Result, Scope, Table};
 
 row! {
@@ -39,18 +42,31 @@ struct Stream {
     sums: [[u64; 3]; Kind::Graph as usize + 1],
 }
 
-pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
-    let mut streams = HashMap::<_, Stream>::default();
-    for work in scope.sweep(Side::Gpu, scope.window, Detail::Times) {
-        let (item, span) = work?;
-        let stream = streams.entry((item.seat, item.shape.context, item.shape.stream)).or_default();
-        let (start_ns, end_ns) = scope.window.clip(&span);
+type Streams = IndexMap<(usize, u32, u32), Stream, RandomState>;
+
+fn active_times(scope: &Scope, strand: &Strand) -> Result<Streams> {
+    let (mut streams, mut places) = (Streams::default(), PerItem::default());
+    strand.sweep(Side::Gpu, scope.window, Detail::Times).each(|item, span| {
+        let place = *places.get_or(item, || place_of(&mut streams, key(item)));
+        let (stream, (start_ns, end_ns)) = (&mut streams[place], scope.window.clip(&span));
         let new_from = stream.busy_until.map_or(start_ns, |busy_until| busy_until.max(start_ns));
         stream.active_ns += (end_ns - new_from).max(0) as u64;
         stream.busy_until = Some(end_ns.max(new_from));
-    }
-    for (item, totals) in scope.wanted_totals()? {
-        let stream = streams.entry((item.seat, item.shape.context, item.shape.stream)).or_default();
+    })?;
+    Ok(streams)
+}
+
+fn key(item: &Item) -> (usize, u32, u32) {
+    (item.seat, item.shape.context, item.shape.stream)
+}
+
+pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
+    let totals = scope.wanted_totals()?;
+    let by_strand = scope.strands().into_par_iter().map(|strand| active_times(scope, &strand));
+    let mut streams: Streams =
+        by_strand.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    for (item, totals) in totals {
+        let stream = streams.entry(key(item)).or_default();
         let [count, ns, bytes] = &mut stream.sums[item.kind() as usize];
         (*count, *ns, *bytes) =
             (*count + totals.count, *ns + totals.total_ns, *bytes + totals.bytes);

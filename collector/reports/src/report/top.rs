@@ -25,6 +25,10 @@ impl<K: Ord + Copy, V> Top<K, V> {
         }
     }
 
+    pub fn merge(&mut self, other: Self) {
+        other.entries.into_iter().for_each(|(key, value)| self.offer(key, || value));
+    }
+
     pub fn into_sorted(mut self) -> std::vec::IntoIter<(K, V)> {
         self.entries.sort_unstable_by_key(|entry| entry.0);
         self.entries.truncate(self.limit);

@@ -7,10 +7,11 @@ use gpuagent_proto::{Direction, Kind, Memory, Span, Transfer};
 use gpucollector_store::rollup::Class;
 use gpucollector_store::{Detail, Side};
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::top::Top;
 use crate::answer::percent;
-use crate::scope::Item;
+use crate::scope::{Item, Strand};
 use crate::{Answer, Result, Scope, Table, units};
 
 /// Below this, a copy's fixed cost rivals the time spent moving its bytes.
@@ -84,7 +85,8 @@ struct Sum {
     count: u64,
     bytes: u64,
     ns: u64,
-    size_range: Option<(u64, u64)>,
+    min_bytes: u64,
+    max_bytes: u64,
     small_count: u64,
     small_ns: u64,
     pageable: u64,
@@ -92,18 +94,57 @@ struct Sum {
 }
 
 impl Sum {
-    fn add(&mut self, transfer: Transfer, &Span { bytes, duration_ns, .. }: &Span) {
-        self.count += 1;
-        self.bytes += bytes;
-        self.ns += duration_ns;
-        self.size_range = Some(
-            self.size_range
-                .map_or((bytes, bytes), |(least, most)| (least.min(bytes), most.max(bytes))),
-        );
-        self.small_count += u64::from(bytes < SMALL_BYTES);
-        self.small_ns += if bytes < SMALL_BYTES { duration_ns } else { 0 };
-        self.pageable += u64::from(is_pageable(transfer) == Some(true));
-        self.managed += u64::from(memories(transfer).contains(&Memory::Managed));
+    #[inline]
+    fn of(transfer: Transfer, &Span { bytes, duration_ns, .. }: &Span) -> Self {
+        Self {
+            count: 1,
+            bytes,
+            ns: duration_ns,
+            min_bytes: bytes,
+            max_bytes: bytes,
+            small_count: u64::from(bytes < SMALL_BYTES),
+            small_ns: if bytes < SMALL_BYTES { duration_ns } else { 0 },
+            pageable: u64::from(is_pageable(transfer) == Some(true)),
+            managed: u64::from(memories(transfer).contains(&Memory::Managed)),
+        }
+    }
+
+    #[inline]
+    fn add(&mut self, other: &Self) {
+        self.min_bytes =
+            if self.count == 0 { other.min_bytes } else { self.min_bytes.min(other.min_bytes) };
+        self.max_bytes = self.max_bytes.max(other.max_bytes);
+        self.count += other.count;
+        self.bytes += other.bytes;
+        self.ns += other.ns;
+        self.small_count += other.small_count;
+        self.small_ns += other.small_ns;
+        self.pageable += other.pageable;
+        self.managed += other.managed;
+    }
+}
+
+/// Some of the copies that start in the window.
+struct Copies<'a> {
+    /// By direction and size.
+    sums: [[Sum; SIZE_BUCKETS.len()]; Direction::Peer as usize + 1],
+    longest: Top<(Reverse<u64>, i64, usize), (&'a Item, Span)>,
+}
+
+impl<'a> Copies<'a> {
+    fn read(scope: &Scope, part: &Strand<'a>) -> Result<Self> {
+        let mut copies = Self { sums: Default::default(), longest: Top::new(LONGEST) };
+        let work = part.sweep(Side::Gpu, scope.window, Detail::Sizes);
+        work.only(|item| item.kind() == Kind::Copy).each(|item, span| {
+            if scope.window.holds(span.start_ns) {
+                let transfer = item.shape.transfer.unwrap_or_default();
+                let size = SIZE_BUCKETS[1..].iter().filter(|&&from| from <= span.bytes).count();
+                copies.sums[transfer.direction() as usize][size].add(&Sum::of(transfer, &span));
+                let key = (Reverse(span.duration_ns), span.start_ns, item.seat);
+                copies.longest.offer(key, || (item, span));
+            }
+        })?;
+        Ok(copies)
     }
 }
 
@@ -168,18 +209,17 @@ fn size_rows(sizes: [Sum; SIZE_BUCKETS.len()], all_ns: u64) -> Vec<SizeRow> {
 pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
     let (mut all, mut sizes) = (Sum::default(), [Sum::default(); SIZE_BUCKETS.len()]);
     let (mut directions, mut longest) = (BTreeMap::<Direction, Sum>::new(), Top::new(LONGEST));
-    for copy in scope
-        .sweep(Side::Gpu, scope.window, Detail::Everything)
-        .only(|item| item.kind() == Kind::Copy)
-    {
-        let (item, span) = copy?;
-        if scope.window.holds(span.start_ns) {
-            let transfer = item.shape.transfer.unwrap_or_default();
-            let size = &mut sizes[SIZE_BUCKETS.partition_point(|&from| from <= span.bytes) - 1];
-            for sum in [&mut all, size, directions.entry(transfer.direction()).or_default()] {
-                sum.add(transfer, &span);
+    let note = memset_note(scope)?;
+    let by_part = scope.each_part().map(|part| Copies::read(scope, &part));
+    for copies in by_part.collect::<Result<Vec<_>>>()? {
+        longest.merge(copies.longest);
+        for (direction, by_size) in
+            (0..).map_while(|it| Direction::try_from(it).ok()).zip(copies.sums)
+        {
+            for (size, some) in sizes.iter_mut().zip(by_size).filter(|it| it.1.count > 0) {
+                let sums = [&mut all, size, directions.entry(direction).or_default()];
+                sums.into_iter().for_each(|sum| sum.add(&some));
             }
-            longest.offer((Reverse(span.duration_ns), all.count), || (item, span));
         }
     }
 
@@ -208,8 +248,8 @@ pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
             total_ns: sum.ns,
             bandwidth_gb_per_s: bandwidth(sum.bytes, sum.ns),
             wall_pct: percent(sum.ns, wall_ns),
-            min_bytes: sum.size_range.unwrap_or_default().0,
-            max_bytes: sum.size_range.unwrap_or_default().1,
+            min_bytes: sum.min_bytes,
+            max_bytes: sum.max_bytes,
             small_count: sum.small_count,
             pageable_count: sum.pageable,
             managed_count: sum.managed,
@@ -223,7 +263,7 @@ pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
             Table::new(longest.into_sorted().map(|(_, (item, span))| copy_row(scope, item, span))),
         )
         .if_empty("There are no single copies to show here. `summary` also counts those kept as totals only.")
-        .noting(memset_note(scope)?))
+        .noting(note))
 }
 
 fn memset_note(scope: &Scope) -> Result<Option<String>> {

@@ -3,17 +3,22 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use gpuagent_proto::{Kind, Shape};
 use gpucollector_store::rollup::{Class, Totals};
-use gpucollector_store::{Activity, Detail, Part, Side};
+use gpucollector_store::{Activity, Detail, Part, Side, Window};
+use indexmap::IndexMap;
 use once_cell::sync::OnceCell;
 use rayon::prelude::*;
 
 use super::Scope;
 use crate::{Name, Result};
 
-/// What a set of spans in one part have in common.
+/// What a set of spans have in common. All parts share it.
 pub struct Item {
+    /// Tells it from the scope's other items, in no set order.
+    pub(super) index: usize,
     /// Indexes into the [`Cast`](super::Cast). `seat` and `gpu` are 0 for host spans.
     pub member: usize,
     pub seat: usize,
@@ -23,23 +28,30 @@ pub struct Item {
     pub shape: Shape,
     /// `None` for host spans.
     pub class: Option<Class>,
-    /// The position of its part in the scope.
-    pub(crate) part: usize,
     /// False for the GPU work that `--kernel` leaves out, which still counts in shares.
     pub wanted: bool,
-    totals: Totals,
 }
+
+/// By run and activity, with `None` for other processes and devices.
+pub(super) type KnownItems = HashMap<(usize, Activity), Option<Arc<Item>>>;
+pub(super) type ItemTotals = IndexMap<usize, (Arc<Item>, Totals), RandomState>;
 
 pub struct View {
     pub index: usize,
     pub run: usize,
     pub part: Part,
-    items: OnceCell<Vec<Option<Item>>>,
+    items: OnceCell<Vec<Option<Arc<Item>>>>,
 }
 
 impl View {
     pub(crate) fn new(index: usize, (run, part): (usize, Part)) -> Self {
         Self { index, run, part, items: OnceCell::new() }
+    }
+
+    /// Whether it may have single spans that touch the window.
+    pub(super) fn has_spans(&self, side: Side, window: Window) -> bool {
+        let outline = &self.part.outline;
+        self.part.has(side) && outline.rolled_up.is_none() && outline.may_touch(window)
     }
 }
 
@@ -72,79 +84,117 @@ impl Item {
 
 impl Scope {
     /// Indexed by a span's `shape`, with `None` for other processes and devices.
-    pub fn items<'a>(&self, view: &'a View) -> Result<&'a [Option<Item>]> {
+    pub fn items<'a>(&self, view: &'a View) -> Result<&'a [Option<Arc<Item>>]> {
         let read = || {
             let activities = view.part.activities()?.into_iter();
-            Ok(activities.map(|(activity, totals)| self.item(view, activity, totals)).collect())
+            Ok(self.items_of(view, activities.map(|(activity, _)| activity)))
         };
         view.items.get_or_try_init(read).map(Vec::as_slice)
     }
 
-    fn item(&self, view: &View, activity: Activity, totals: Totals) -> Option<Item> {
-        let run = view.run;
-        let Activity { process, name, collective, shape } = activity;
+    /// Whether a part that touches the window has such an item, `wanted` or not.
+    pub fn has(
+        &self,
+        side: Side,
+        window: Window,
+        is_such: impl Fn(&Item) -> bool + Sync,
+    ) -> Result<bool> {
+        let views: Vec<_> = self.views.iter().filter(|it| it.has_spans(side, window)).collect();
+        let is_such = |item: &Arc<Item>| item.side() == side && is_such(item);
+        let found =
+            views.into_par_iter().map(|it| Ok(self.items(it)?.iter().flatten().any(is_such)));
+        found.find_any(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))
+    }
+
+    fn items_of(
+        &self,
+        view: &View,
+        activities: impl Iterator<Item = Activity>,
+    ) -> Vec<Option<Arc<Item>>> {
+        let mut known = self.known_items.lock().expect("no holder panics");
+        let item = |activity| {
+            let index = known.len();
+            let new = |(run, activity): &(_, Activity)| self.item(index, *run, activity);
+            known.entry((view.run, activity)).or_insert_with_key(new).clone()
+        };
+        activities.map(item).collect()
+    }
+
+    fn item(&self, index: usize, run: usize, activity: &Activity) -> Option<Arc<Item>> {
+        let &Activity { process, ref name, ref collective, shape } = activity;
         let member = self.cast.member(run, process)?;
-        let class = Class::of(&shape, &name);
+        let class = Class::of(&shape, name);
         let seat =
             class.map_or(Some(None), |_| self.cast.seat(run, process, shape.device).map(Some))?;
-        let (name, matches) = self.name(&name);
-        Some(Item {
+        let (name, matches) = self.name(name);
+        Some(Arc::new(Item {
+            index,
             member,
             seat: seat.unwrap_or(0),
             gpu: seat.map_or(0, |seat| self.cast.seats[seat].gpu),
             name,
-            collective,
+            collective: collective.clone(),
             shape,
             class,
-            part: view.index,
             wanted: class.is_none()
                 || self.kernel.is_none()
                 || (matches && shape.kind() == Kind::Kernel),
-            totals,
-        })
+        }))
     }
 
-    /// Of the spans that start in the window, `wanted` or not. An item may come from each part.
-    pub fn totals(&self, side: Side) -> Result<Vec<(&Item, Cow<'_, Totals>)>> {
-        let views: Vec<_> = self.views_in(self.window).filter(|view| view.part.has(side)).collect();
-        let by_view: Vec<_> =
-            views.into_par_iter().map(|view| self.totals_in(view, side)).collect::<Result<_>>()?;
-        Ok(by_view
-            .into_iter()
-            .flatten()
-            .filter(|(item, totals)| item.side() == side && totals.count > 0)
-            .collect())
+    /// Of the spans that start in the window, `wanted` or not, in the order of the parts.
+    pub fn totals(&self, side: Side) -> Result<Vec<(&Item, &Totals)>> {
+        let totals = self.totals[side as usize].get_or_try_init(|| self.gather_totals(side))?;
+        Ok(totals.values().map(|(item, totals)| (&**item, totals)).collect())
     }
 
     /// As [`totals`](Self::totals), for the GPU work that passes every filter.
-    pub fn wanted_totals(&self) -> Result<impl Iterator<Item = (&Item, Cow<'_, Totals>)>> {
+    pub fn wanted_totals(&self) -> Result<impl Iterator<Item = (&Item, &Totals)>> {
         Ok(self.totals(Side::Gpu)?.into_iter().filter(|(item, _)| item.wanted))
     }
 
-    /// Only a part that the window cuts needs its spans read. One that has none is left out.
-    fn totals_in<'a>(
-        &self,
-        view: &'a View,
-        side: Side,
-    ) -> Result<Vec<(&'a Item, Cow<'a, Totals>)>> {
-        let items = self.items(view)?;
+    /// Each thread adds up a stretch of parts, so memory follows the items and not the parts.
+    fn gather_totals(&self, side: Side) -> Result<ItemTotals> {
+        let views: Vec<_> = self.views_in(self.window).filter(|view| view.part.has(side)).collect();
+        let stretch = views.len().div_ceil(rayon::current_num_threads()).max(1);
+        let add_up = |views: &[&View]| {
+            let mut sums = ItemTotals::default();
+            for view in views {
+                let totals = self.totals_in(view, side)?;
+                let both = self.items(view)?.iter().zip(totals);
+                let both = both.filter_map(|(item, totals)| Some((item.as_ref()?, totals)));
+                both.filter(|(item, totals)| item.side() == side && totals.count > 0)
+                    .for_each(|(item, totals)| add_to(&mut sums, item, totals));
+            }
+            Ok(sums)
+        };
+        let all = views.par_chunks(stretch).map(add_up).try_reduce_with(|mut sums, later| {
+            later.into_values().for_each(|(item, totals)| add_to(&mut sums, &item, totals));
+            Ok(sums)
+        });
+        all.unwrap_or_else(|| Ok(ItemTotals::default()))
+    }
+
+    /// By `shape`. Only a part that the window cuts needs its spans read; one with none is left out.
+    fn totals_in(&self, view: &View, side: Side) -> Result<Vec<Totals>> {
         if view.part.outline.lies_within(self.window) {
-            return Ok(items
-                .iter()
-                .flatten()
-                .map(|item| (item, Cow::Borrowed(&item.totals)))
-                .collect());
+            let (activities, totals): (Vec<_>, _) = view.part.activities()?.into_iter().unzip();
+            view.items.get_or_init(|| self.items_of(view, activities.into_iter()));
+            return Ok(totals);
         }
-        let mut totals = vec![Totals::default(); items.len()];
-        for chunk in view.part.spans(side, self.window, Detail::Everything)? {
+        let mut totals = vec![Totals::default(); self.items(view)?.len()];
+        for chunk in view.part.spans(side, self.window, Detail::Sizes)? {
             for span in chunk?.iter().filter(|span| self.window.holds(span.start_ns)) {
-                totals[span.shape as usize].add(span);
+                totals[span.shape as usize].add(&span);
             }
         }
-        Ok(items
-            .iter()
-            .zip(totals)
-            .filter_map(|(item, totals)| Some((item.as_ref()?, Cow::Owned(totals))))
-            .collect())
+        Ok(totals)
+    }
+}
+
+fn add_to(sums: &mut ItemTotals, item: &Arc<Item>, totals: Totals) {
+    match sums.get_mut(&item.index) {
+        Some((_, sum)) => sum.merge(&totals),
+        None => _ = sums.insert(item.index, (item.clone(), totals)),
     }
 }

@@ -1,53 +1,22 @@
 //! Joins GPU work to the call that launched it, and to the operators and ranges around that call.
 
-use std::cell::Cell;
-use std::hash::Hash;
-use std::iter::Peekable;
 use std::rc::Rc;
 
-use foldhash::HashMap;
 use gpuagent_proto::{Kind, Span};
 use gpucollector_store::{Detail, Side, Window};
 use itertools::Itertools;
 
+use super::host::Host;
 use super::sweep::Sweep;
-use super::{Item, Scope};
+use super::{Call, Frame, Item, Scope, Strand};
 use crate::Result;
 
 /// Work can be recorded as starting before its launch, as the two clocks differ a little.
 const CLOCK_SLACK_NS: i64 = 100_000_000;
 /// How long before a window its work may have been launched.
 const LONGEST_QUEUE_NS: i64 = 600_000_000_000;
-/// How many calls, at least, may come between a launch and its work.
-const CALLS_REMEMBERED: usize = 500_000;
-/// Ranges that are never closed would otherwise nest without end.
-const MAX_DEPTH: usize = 256;
-
-/// One occurrence of an operator or range.
-pub struct Frame<'a> {
-    pub item: &'a Item,
-    pub span: Span,
-    /// Tells this occurrence from every other.
-    pub serial: u64,
-    /// For a reader that counts each occurrence once.
-    pub seen: Rc<Cell<bool>>,
-    pub parent: Option<Rc<Frame<'a>>>,
-}
-
-impl<'a> Frame<'a> {
-    /// From this frame outwards.
-    pub fn ancestry(&self) -> impl Iterator<Item = &Frame<'a>> {
-        std::iter::successors(Some(self), |frame| frame.parent.as_deref())
-    }
-}
-
-#[derive(Clone, Copy)]
-pub struct Call<'a> {
-    pub item: &'a Item,
-    pub span: Span,
-    /// How many pieces of work it had launched before this one.
-    pub position: u32,
-}
+/// Ids that differ by more than this have wrapped around.
+const HALF_OF_ALL_IDS: u64 = 1 << 31;
 
 pub struct Launched<'a> {
     pub item: &'a Item,
@@ -59,144 +28,141 @@ pub struct Launched<'a> {
     pub stack: Option<(&'a Item, u64)>,
 }
 
-/// A map that forgets its oldest entries, so that memory does not grow with the run.
-struct Recent<K, V> {
-    newer: HashMap<K, V>,
-    older: HashMap<K, V>,
+/// What a reader wants to know of each launch. The less, the fewer of the host's spans are read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Launcher {
+    Call,
+    /// And the call.
+    Frames,
+    Stack,
+    Everything,
 }
 
-impl<K: Eq + Hash, V> Recent<K, V> {
-    fn new() -> Self {
-        Self { newer: HashMap::default(), older: HashMap::default() }
-    }
-
-    fn insert(&mut self, key: K, value: V) {
-        if self.newer.len() >= CALLS_REMEMBERED {
-            self.older = std::mem::take(&mut self.newer);
+impl Launcher {
+    fn needs(self, item: &Item) -> bool {
+        match item.kind() {
+            Kind::Api => self != Self::Stack,
+            Kind::Range | Kind::Operator => matches!(self, Self::Frames | Self::Everything),
+            Kind::Stack => matches!(self, Self::Stack | Self::Everything),
+            _ => false,
         }
-        self.newer.insert(key, value);
-    }
-
-    fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        self.newer.get_mut(key).or_else(|| self.older.get_mut(key))
     }
 }
-
-type Innermost<'a> = Option<Rc<Frame<'a>>>;
 
 /// Reads the host's spans a little ahead of the GPU's.
-struct Host<'a> {
-    spans: Peekable<Sweep<'a>>,
-    /// By process and thread.
-    open: HashMap<(usize, u64), Vec<Rc<Frame<'a>>>>,
-    /// By process and correlation.
-    calls: Recent<(usize, i64), (Call<'a>, Innermost<'a>)>,
-    stacks: Recent<(usize, i64), (&'a Item, u64)>,
-    /// By process and operator id.
-    operators: Recent<(usize, i64), Rc<Frame<'a>>>,
-    serial: u64,
+struct Joiner<'a> {
+    spans: Sweep<'a>,
+    /// The first that has not been entered.
+    next: Option<(&'a Item, Span)>,
+    host: Host<'a>,
+}
+
+impl<'a> Joiner<'a> {
+    fn new(strand: &Strand<'a>, wanted: Launcher) -> Result<Self> {
+        let window =
+            Window { from_ns: strand.first_launch_ns()?, ..strand.scope.launching_window() };
+        let spans = strand.sweep(Side::Host, window, Detail::Everything);
+        let mut spans = spans.only(move |item| wanted.needs(item));
+        Ok(Self { next: spans.next().transpose()?, spans, host: Host::default() })
+    }
+
+    #[inline]
+    fn join(&mut self, item: &'a Item, span: Span) -> Result<Launched<'a>> {
+        let until_ns = span.start_ns.saturating_add(CLOCK_SLACK_NS);
+        while let Some((item, span)) = self.next.filter(|next| next.1.start_ns <= until_ns) {
+            self.host.enter(item, span);
+            self.next = self.spans.next().transpose()?;
+        }
+        Ok(self.host.join(item, span))
+    }
 }
 
 impl Scope {
-    pub fn has_host_spans(&self) -> bool {
-        self.views.iter().any(|view| view.part.has(Side::Host))
+    /// When the work that touches the window may have been launched.
+    pub(crate) fn launching_window(&self) -> Window {
+        Window {
+            from_ns: self.window.from_ns.saturating_sub(LONGEST_QUEUE_NS),
+            to_ns: self.window.to_ns.saturating_add(CLOCK_SLACK_NS),
+        }
+    }
+
+    /// False if no work in the window can have a launcher of one of these kinds.
+    pub fn has_launchers(&self, kinds: &[Kind]) -> Result<bool> {
+        let has = |window| self.has(Side::Host, window, |item| kinds.contains(&item.kind()));
+        Ok(has(self.window)? || has(self.launching_window())?)
     }
 
     /// As [`launches`](Self::launches), without the work that was running when the window opened.
-    pub fn launches_that_start(&self) -> impl Iterator<Item = Result<Launched<'_>>> {
-        self.launches().filter_ok(|work| self.window.holds(work.span.start_ns))
+    pub fn launches_that_start(
+        &self,
+        wanted: Launcher,
+    ) -> Result<impl Iterator<Item = Result<Launched<'_>>>> {
+        Ok(self.launches(wanted)?.filter_ok(|work| self.window.holds(work.span.start_ns)))
     }
 
     /// The wanted GPU work that touches the window, in time order.
-    pub fn launches(&self) -> impl Iterator<Item = Result<Launched<'_>>> {
-        let around = Window {
-            from_ns: self.window.from_ns.saturating_sub(LONGEST_QUEUE_NS),
-            to_ns: self.window.to_ns.saturating_add(CLOCK_SLACK_NS),
-        };
-        let spans = self.sweep(Side::Host, around, Detail::Everything).peekable();
-        let mut host = Host {
-            spans,
-            open: HashMap::default(),
-            calls: Recent::new(),
-            stacks: Recent::new(),
-            operators: Recent::new(),
-            serial: 0,
-        };
-        self.sweep(Side::Gpu, self.window, Detail::Everything).map(move |work| {
-            let (item, span) = work?;
-            host.read_until(span.start_ns.saturating_add(CLOCK_SLACK_NS))?;
-            Ok(host.join(item, span))
-        })
+    pub fn launches(&self, wanted: Launcher) -> Result<impl Iterator<Item = Result<Launched<'_>>>> {
+        let mut joiner = Joiner::new(&self.whole(), wanted)?;
+        let work = self.sweep(Side::Gpu, self.window, Detail::Everything);
+        Ok(work.map(move |work| work.and_then(|(item, span)| joiner.join(item, span))))
     }
 }
 
-impl<'a> Host<'a> {
-    fn read_until(&mut self, time_ns: i64) -> Result<()> {
-        while let Some(next) =
-            self.spans.next_if(|next| !matches!(next, Ok((_, span)) if span.start_ns > time_ns))
-        {
-            let (item, span) = next?;
-            match item.kind() {
-                Kind::Api | Kind::Range | Kind::Operator => self.enter(item, span),
-                Kind::Stack => {
-                    self.stacks.insert((item.member, span.correlation), (item, span.bytes))
+impl<'a> Strand<'a> {
+    /// Visits what [`Scope::launches`] gives.
+    #[inline]
+    pub fn each_launch(
+        &self,
+        wanted: Launcher,
+        mut visit: impl FnMut(&Launched<'a>) -> Result<()>,
+    ) -> Result<()> {
+        let mut joiner = Joiner::new(self, wanted)?;
+        let work = self.sweep(Side::Gpu, self.scope.window, Detail::Everything);
+        work.try_each(|_, item, span| visit(&joiner.join(item, span)?))
+    }
+
+    /// A time before all the window's work was launched. A process numbers its calls in order, so
+    /// this looks back until each has made a call that is no later than those of its work.
+    fn first_launch_ns(&self) -> Result<i64> {
+        let (window, around) = (self.scope.window, self.scope.launching_window());
+        let earlier = Window { to_ns: window.from_ns.saturating_sub(2 * CLOCK_SLACK_NS), ..around };
+        if !self.views.iter().any(|view| view.has_spans(Side::Host, earlier)) {
+            return Ok(around.from_ns);
+        }
+        let mut sought = self.first_correlations()?;
+        let mut left = sought.iter().flatten().count();
+        let (mut stretch, mut reach_ns) = (around, CLOCK_SLACK_NS);
+        loop {
+            stretch.from_ns = window.from_ns.saturating_sub(reach_ns).max(around.from_ns);
+            let calls = self.sweep(Side::Host, stretch, Detail::Everything);
+            let mut calls = calls.only(|item| matches!(item.kind(), Kind::Api | Kind::Stack));
+            while left > 0
+                && let Some((item, call)) = calls.next().transpose()?
+            {
+                let is_early = |first: &mut i64| (1..=*first).contains(&call.correlation);
+                if stretch.holds(call.start_ns) {
+                    left -= usize::from(sought[item.member].take_if(is_early).is_some());
                 }
-                _ => {}
             }
-        }
-        Ok(())
-    }
-
-    fn enter(&mut self, item: &'a Item, span: Span) {
-        let open = self.open.entry((item.member, item.shape.thread)).or_default();
-        close_before(open, &span);
-        let parent = open.last().cloned();
-        if item.kind() == Kind::Api {
-            if span.correlation != 0 {
-                self.calls.insert(
-                    (item.member, span.correlation),
-                    (Call { item, span, position: 0 }, parent),
-                );
+            if left == 0 || stretch.from_ns == around.from_ns {
+                return Ok(stretch.from_ns.saturating_sub(CLOCK_SLACK_NS).max(around.from_ns));
             }
-        } else if open.len() < MAX_DEPTH && (span.duration_ns > 0 || item.kind() == Kind::Operator)
-        {
-            self.serial += 1;
-            let frame =
-                Rc::new(Frame { item, span, serial: self.serial, seen: Rc::default(), parent });
-            if span.operator != 0 {
-                self.operators.insert((item.member, span.operator), frame.clone());
-            }
-            open.push(frame);
+            (stretch.to_ns, reach_ns) = (stretch.from_ns, reach_ns * 4);
         }
     }
 
-    fn join(&mut self, item: &'a Item, span: Span) -> Launched<'a> {
-        let (call, frame) = match self.calls.get_mut(&(item.member, span.correlation)) {
-            Some((call, frame)) => (
-                Some(std::mem::replace(call, Call { position: call.position + 1, ..*call })),
-                frame.clone(),
-            ),
-            None => (None, None),
-        };
-        let frame =
-            frame.or_else(|| self.operators.get_mut(&(item.member, span.operator)).cloned());
-        let stack = self.stacks.get_mut(&(item.member, span.correlation)).copied();
-        Launched { item, span, call, frame, stack }
-    }
-}
-
-/// Start/end ranges need not nest, so one may close under others, which then get new parents.
-fn close_before(open: &mut Vec<Rc<Frame>>, next: &Span) {
-    let is_closed = |frame: &Rc<Frame>| {
-        frame.span.end_ns() <= next.start_ns && frame.span.end_ns() < next.end_ns()
-    };
-    let Some(first_closed) = open.iter().position(is_closed) else { return };
-    let survivors: Vec<_> = open.drain(first_closed..).filter(|frame| !is_closed(frame)).collect();
-    for frame in survivors {
-        open.push(Rc::new(Frame {
-            parent: open.last().cloned(),
-            seen: frame.seen.clone(),
-            ..*frame
-        }));
+    /// By process, the least of its work in the window. 0 if that says nothing of its launches.
+    fn first_correlations(&self) -> Result<Vec<Option<i64>>> {
+        let mut ranges = vec![None; self.scope.cast.members.len()];
+        self.sweep(Side::Gpu, self.scope.window, Detail::Everything).each(|item, span| {
+            if span.correlation != 0 || span.operator != 0 {
+                let id = span.correlation;
+                let (least, most) = ranges[item.member].get_or_insert((id, id));
+                (*least, *most) = (id.min(*least), id.max(*most));
+            }
+        })?;
+        let first =
+            |(least, most): (i64, i64)| least * i64::from(most.abs_diff(least) < HALF_OF_ALL_IDS);
+        Ok(ranges.into_iter().map(|range| range.map(first)).collect())
     }
 }

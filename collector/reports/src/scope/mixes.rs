@@ -4,14 +4,14 @@
 //! of a group is active. Spans are read only for the contested times, where lanes overlap or the
 //! filters make a stored mix useless; there, each lane's share is replaced by the true union.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use gpucollector_store::rollup::{Mix, MixSweep};
 use gpucollector_store::{Detail, Side, Window};
 use itertools::Itertools;
 use rangemap::RangeSet;
 use rayon::prelude::*;
 
-use super::Scope;
+use super::{Scope, Strand};
 use crate::Result;
 
 pub(super) struct Lane<'a> {
@@ -26,8 +26,8 @@ pub(super) struct Lane<'a> {
     pub has_spans: bool,
 }
 
-/// The true mix of each group in a contested time, and the usable lanes' shares of that time.
-type Correction = (HashMap<usize, MixSweep>, HashMap<(usize, usize), MixSweep>);
+/// The true mixes in a contested time, and the usable lanes' shares of it, each with its group.
+type Correction = (Vec<(usize, Mix)>, Vec<(usize, Mix)>);
 
 impl Scope {
     /// By position in the cast's `gpus`.
@@ -47,44 +47,23 @@ impl Scope {
         let usable = || lanes.iter().filter(|lane| lane.usable);
         usable().for_each(|lane| mixes[group_of_seat[lane.seat]].add(lane.mix));
 
-        let usable: foldhash::HashSet<_> = usable().map(|lane| (lane.part, lane.seat)).collect();
-        let correct = |window| {
-            let (mut unions, mut shares) = Correction::default();
-            for span in self.sweep(Side::Gpu, window, Detail::Times) {
-                let (item, span) = span?;
-                let (Some(class), (start, end)) = (item.class, window.clip(&span)) else {
-                    continue;
-                };
-                unions.entry(group_of_seat[item.seat]).or_default().add(class, start, end);
-                if usable.contains(&(item.part, item.seat)) {
-                    shares.entry((item.part, item.seat)).or_default().add(class, start, end);
-                }
-            }
-            let unions =
-                unions.into_iter().map(|(group, union)| (group, union.finish())).collect_vec();
-            Ok((
-                unions,
-                shares
-                    .into_iter()
-                    .map(|((_, seat), share)| (group_of_seat[seat], share.finish()))
-                    .collect_vec(),
-            ))
-        };
-        let corrections: Vec<_> = self
-            .contested(&lanes, group_of_seat)
-            .into_par_iter()
-            .map(correct)
-            .collect::<Result<_>>()?;
+        let usable: HashSet<_> = usable().map(|lane| (lane.part, lane.seat)).collect();
+        let strands = self.strands();
+        let contested = contested(&strands, &lanes, group_of_seat).into_par_iter();
+        let corrections =
+            contested.map(|(strand, window)| correct(strand, window, group_of_seat, &usable));
+        let corrections: Vec<_> = corrections.collect::<Result<_>>()?;
         for (unions, shares) in corrections {
             unions.iter().for_each(|(group, union)| mixes[*group].add(union));
             shares.iter().for_each(|(group, share)| mixes[*group].subtract(share));
         }
+        let has_pauses = self.has_pauses();
         let by_group = all_lanes.iter().into_group_map_by(|lane| group_of_seat[lane.seat]);
         for (group, lanes) in by_group {
             let mix = &mut mixes[group];
             let unknown = self.add_rolled_up(mix, &lanes)?;
             let seats = || group_of_seat.iter().positions(|&other| other == group).collect_vec();
-            if let Some((first_ns, last_ns)) = mix.extent.filter(|_| self.has_pauses()) {
+            if let Some((first_ns, last_ns)) = mix.extent.filter(|_| has_pauses) {
                 for times in unknown.gaps(&(first_ns..last_ns)) {
                     mix.unobserved_ns += self.unobserved_ns(&seats(), times)?;
                 }
@@ -114,21 +93,63 @@ impl Scope {
             .sorted_by_key(|lane| lane.times.start)
             .collect()
     }
+}
 
-    /// Widened to one time for each part's start, so that eight devices do not read it eight times.
-    fn contested(&self, lanes: &[&Lane], group_of_seat: &[usize]) -> Vec<Window> {
-        let mut covered_until = vec![i64::MIN; group_of_seat.len()];
-        let mut by_part = HashMap::<usize, std::ops::Range<i64>>::default();
-        for lane in lanes {
-            let covered = &mut covered_until[group_of_seat[lane.seat]];
-            let end = if lane.usable { lane.times.end.min(*covered) } else { lane.times.end };
-            if lane.times.start < end {
-                let hull = by_part.entry(lane.part).or_insert(lane.times.start..end);
-                hull.end = hull.end.max(end);
-            }
-            *covered = lane.times.end.max(*covered);
+/// Widened to one time for each part's start, so that eight devices do not read it eight times.
+fn contested<'s, 'a>(
+    strands: &'s [Strand<'a>],
+    lanes: &[&Lane],
+    group_of_seat: &[usize],
+) -> Vec<(&'s Strand<'a>, Window)> {
+    let mut covered_until = vec![i64::MIN; group_of_seat.len()];
+    let mut by_part = HashMap::<usize, std::ops::Range<i64>>::default();
+    for lane in lanes {
+        let covered = &mut covered_until[group_of_seat[lane.seat]];
+        let end = if lane.usable { lane.times.end.min(*covered) } else { lane.times.end };
+        if lane.times.start < end {
+            let hull = by_part.entry(lane.part).or_insert(lane.times.start..end);
+            hull.end = hull.end.max(end);
         }
-        let merged: RangeSet<_> = by_part.into_values().collect();
-        merged.into_iter().map(|times| Window { from_ns: times.start, to_ns: times.end }).collect()
+        *covered = lane.times.end.max(*covered);
     }
+    let windows = |strand: &'s Strand<'a>| {
+        let times = strand.views.iter().filter_map(|view| by_part.get(&view.index)).collect_vec();
+        // A long stretch is cut at the starts of a few parts, to give every thread some of it.
+        let step = times.len().div_ceil(rayon::current_num_threads()).max(1);
+        let cuts = times.iter().map(|times| times.start).sorted().step_by(step).collect_vec();
+        let merged: RangeSet<_> = times.into_iter().cloned().collect();
+        let pieces = merged.into_iter().flat_map(|times| {
+            let cuts =
+                cuts.iter().copied().filter(move |cut| times.start < *cut && *cut < times.end);
+            [times.start].into_iter().chain(cuts).chain([times.end]).dedup().tuple_windows()
+        });
+        pieces.map(|(from_ns, to_ns)| (strand, Window { from_ns, to_ns })).collect_vec()
+    };
+    strands.iter().flat_map(windows).collect()
+}
+
+fn correct(
+    strand: &Strand,
+    window: Window,
+    group_of_seat: &[usize],
+    usable: &HashSet<(usize, usize)>,
+) -> Result<Correction> {
+    let mut unions = HashMap::<usize, MixSweep>::default();
+    let mut shares = HashMap::<(usize, usize), Option<MixSweep>>::default();
+    strand.sweep(Side::Gpu, window, Detail::Times).try_each(|view, item, span| {
+        let (Some(class), (start, end)) = (item.class, window.clip(&span)) else { return Ok(()) };
+        unions.entry(group_of_seat[item.seat]).or_default().add(class, start, end);
+        let lane = (view.index, item.seat);
+        let share =
+            shares.entry(lane).or_insert_with(|| usable.contains(&lane).then(MixSweep::default));
+        share.iter_mut().for_each(|share| share.add(class, start, end));
+        Ok(())
+    })?;
+    let shares = shares
+        .into_iter()
+        .filter_map(|((_, seat), share)| Some((group_of_seat[seat], share?.finish())));
+    Ok((
+        unions.into_iter().map(|(group, union)| (group, union.finish())).collect(),
+        shares.collect(),
+    ))
 }

@@ -1,11 +1,15 @@
 //! The part of a store that a filter selects, and the ways to read it.
 
 mod cast;
+mod host;
 mod items;
 mod launches;
 mod mixes;
 mod pauses;
+mod per_item;
+mod recent;
 mod rolled_up;
+mod strands;
 mod sweep;
 
 use std::collections::hash_map::Entry;
@@ -16,11 +20,17 @@ pub use cast::{Cast, Gpu, Member, Seat};
 use foldhash::HashMap;
 use gpuagent_proto::Process;
 use gpucollector_store::{Run, Store, Window};
+pub use host::{Call, FRAMES, Frame};
 pub use items::{Item, View};
+use items::{ItemTotals, KnownItems};
 use itertools::Itertools;
-pub use launches::{Call, Frame, Launched};
+pub use launches::{Launched, Launcher};
+use once_cell::sync::OnceCell;
+pub use per_item::{PerItem, place_of};
 use rayon::prelude::*;
 use regex::Regex;
+pub use strands::Strand;
+pub use sweep::Sweep;
 
 use crate::{Error, Filter, Name, Result, notes};
 
@@ -36,10 +46,15 @@ pub struct Scope {
     /// Reports may leave out the rows after this many.
     pub limit: usize,
     pub(crate) views: Vec<View>,
+    /// Whether totals may count spans that a sweep does not give.
+    pub(crate) has_rolled_up: bool,
     /// By run.
     expired_until_ns: Vec<Option<i64>>,
     kernel: Option<Regex>,
     names: Mutex<HashMap<Arc<str>, MatchedName>>,
+    known_items: Mutex<KnownItems>,
+    /// By side.
+    totals: [OnceCell<ItemTotals>; 2],
     /// About the store, not about any process in it.
     pub(crate) remarks: Vec<String>,
 }
@@ -101,6 +116,8 @@ impl Scope {
                 "There are no runs in {folder}. Record one with `gpucollector run -- COMMAND`."
             ));
         }
+        let has_rolled_up =
+            runs.iter().flat_map(|run| &run.parts).any(|part| part.outline.rolled_up.is_some());
         let views = runs
             .into_iter()
             .enumerate()
@@ -112,9 +129,12 @@ impl Scope {
             origin_ns,
             limit: filter.selector.limit.unwrap_or(usize::MAX),
             views: views.enumerate().map(|(index, part)| View::new(index, part)).collect(),
+            has_rolled_up,
             expired_until_ns,
             kernel: filter.selector.kernel_pattern()?,
             names: Mutex::default(),
+            known_items: Mutex::default(),
+            totals: Default::default(),
             remarks,
         })
     }

@@ -23,6 +23,9 @@ impl Scope {
             self.expired_until_ns[self.cast.gpus[gpu].run]
                 .map(|until| i64::MIN..until.max(i64::MIN + 1)),
         );
+        if !self.has_rolled_up {
+            return times;
+        }
         // From one slice of totals to the next is part of it, unless there are spans in between.
         let (mut spans_until, mut totals_until) = (i64::MIN, None);
         for lane in self.lanes().iter().filter(|lane| self.cast.seats[lane.seat].gpu == gpu) {

@@ -1,28 +1,32 @@
 //! Reads the spans of many parts as one sequence in time order, holding little in memory.
 
-use std::borrow::Cow;
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::ops::Range;
+use std::sync::Arc;
 
 use gpuagent_proto::Span;
-use gpucollector_store::{Chunks, Detail, Side, Window};
+use gpucollector_store::{Chunks, Columns, Detail, Side, Window};
 use itertools::Itertools;
 
 use super::{Item, Scope, View};
 use crate::Result;
 
-/// A part's next span, and the rest of its table.
-struct Cursor<'a> {
-    next: (&'a Item, Span),
-    rest: Box<Rest<'a>>,
-}
+/// How many chunks are decoded ahead of the sweep, for each thread and in all.
+const AHEAD_PER_THREAD: usize = 3;
+const MOST_AHEAD: usize = 16;
 
-struct Rest<'a> {
+/// That of a part's next span, as [`Span::order`] gives it, or an earlier one.
+type Order = (i64, Reverse<u64>, i64, i64);
+
+/// What is left of a part.
+#[derive(Default)]
+struct Cursor<'a> {
     /// Indexed by a span's `shape`.
     items: Vec<Option<&'a Item>>,
     chunks: Chunks<'a>,
-    chunk: Cow<'a, [Span]>,
-    position: usize,
+    chunk: Option<Arc<Columns>>,
+    row: usize,
 }
 
 pub struct Sweep<'a> {
@@ -30,88 +34,152 @@ pub struct Sweep<'a> {
     side: Side,
     window: Window,
     detail: Detail,
-    keep: fn(&Item) -> bool,
-    /// The earliest last. A part is opened only when the sweep reaches it.
-    unopened: Vec<&'a View>,
-    open: BinaryHeap<Cursor<'a>>,
-    /// The part that gave the last span, kept out of the heap, and when its next rival starts.
-    leader: Option<(Box<Rest<'a>>, i64)>,
+    keep: Box<dyn Fn(&Item) -> bool + 'a>,
+    /// The earliest first.
+    views: Vec<&'a View>,
+    /// For as many of `views` as have been opened.
+    cursors: Vec<Cursor<'a>>,
+    /// Positions in `views`, of the parts that have more to give.
+    queue: BinaryHeap<Reverse<(Order, usize)>>,
+    /// The part that comes first, and the rows of its chunk that are next in the sequence.
+    leader: usize,
+    rows: Range<usize>,
 }
 
 impl Scope {
     /// The wanted spans that touch `window`, in [`Span::order`]. Some may be missing at the times
     /// that [`pauses_on`](Self::pauses_on) gives.
     pub fn sweep(&self, side: Side, window: Window, detail: Detail) -> Sweep<'_> {
-        let views = self
-            .views_in(window)
-            .filter(|view| view.part.has(side) && view.part.outline.rolled_up.is_none());
-        let unopened = views.sorted_by_key(|view| Reverse(view.part.outline.first_ns())).collect();
-        Sweep {
-            scope: self,
-            side,
-            window,
-            detail,
-            keep: |_| true,
-            unopened,
-            open: BinaryHeap::new(),
-            leader: None,
-        }
+        Sweep::new(self, &self.views, side, window, detail)
     }
 }
 
 impl<'a> Sweep<'a> {
-    /// Quicker than a filter, as a part with nothing to keep is not read.
-    pub fn only(self, keep: fn(&Item) -> bool) -> Self {
-        Self { keep, ..self }
+    pub(super) fn new(
+        scope: &'a Scope,
+        views: impl IntoIterator<Item = &'a View>,
+        side: Side,
+        window: Window,
+        detail: Detail,
+    ) -> Self {
+        let views = views.into_iter().filter(|view| view.has_spans(side, window));
+        let views = views.sorted_by_key(|view| view.part.outline.first_ns()).collect_vec();
+        let queue = views.iter().enumerate().map(|(index, view)| {
+            let order = (view.part.outline.first_ns(), Reverse(u64::MAX), i64::MIN, i64::MIN);
+            Reverse((order, index))
+        });
+        let (keep, cursors, queue) = (Box::new(|_: &Item| true), Vec::new(), queue.collect());
+        Self { scope, side, window, detail, keep, views, cursors, queue, leader: 0, rows: 0..0 }
     }
 
-    #[cold]
-    fn open_next_part(&mut self) -> Result<()> {
-        let Some(view) = self.unopened.pop() else { return Ok(()) };
-        let is_kept = |item: &&Item| item.wanted && item.side() == self.side && (self.keep)(item);
-        let items: Vec<_> =
-            self.scope.items(view)?.iter().map(|item| item.as_ref().filter(is_kept)).collect();
-        if items.iter().any(Option::is_some) {
-            let chunks = view.part.spans(self.side, self.window, self.detail)?;
-            let mut rest = Box::new(Rest { items, chunks, chunk: Cow::default(), position: 0 });
-            if let Some(next) = rest.next(self.window)? {
-                self.open.push(Cursor { next, rest });
+    /// Quicker than a filter, as a part with nothing to keep is not read.
+    pub fn only(self, keep: impl Fn(&Item) -> bool + 'a) -> Self {
+        Self { keep: Box::new(keep), ..self }
+    }
+
+    /// As a loop over the sweep, and quicker.
+    #[inline]
+    pub fn each(self, mut visit: impl FnMut(&'a Item, Span)) -> Result<()> {
+        self.try_each(|_, item, span| {
+            visit(item, span);
+            Ok(())
+        })
+    }
+
+    /// `visit` is also told each span's part.
+    #[inline]
+    pub(crate) fn try_each(
+        mut self,
+        mut visit: impl FnMut(&'a View, &'a Item, Span) -> Result<()>,
+    ) -> Result<()> {
+        let window = self.window;
+        while self.advance()? {
+            let (cursor, view) = (&self.cursors[self.leader], self.views[self.leader]);
+            let Some(chunk) = cursor.chunk.as_deref() else { continue };
+            let items = cursor.items.as_slice();
+            for (row, &shape) in self.rows.clone().zip(&chunk.shapes()[self.rows.clone()]) {
+                if let Some(item) = items[shape as usize]
+                    && let span = chunk.span(row)
+                    && window.touches(&span)
+                {
+                    visit(view, item, span)?;
+                }
             }
         }
         Ok(())
     }
 
-    #[inline]
-    fn try_next(&mut self) -> Result<Option<(&'a Item, Span)>> {
-        let Some((rest, rival_ns)) = &mut self.leader else { return self.choose_leader() };
-        match rest.next(self.window)? {
-            Some(next) if next.1.start_ns < *rival_ns => Ok(Some(next)),
-            next => {
-                self.open.extend(
-                    next.zip(self.leader.take()).map(|(next, (rest, _))| Cursor { next, rest }),
-                );
-                self.choose_leader()
-            }
+    fn open_next_part(&mut self) -> Result<()> {
+        let view = self.views[self.cursors.len()];
+        let is_kept = |item: &&Item| item.wanted && item.side() == self.side && (self.keep)(item);
+        let items = self.scope.items(view)?.iter().map(|item| item.as_deref().filter(is_kept));
+        let mut cursor = Cursor { items: items.collect(), ..Cursor::default() };
+        if cursor.items.iter().any(Option::is_some) {
+            cursor.chunks = view.part.spans(self.side, self.window, self.detail)?;
         }
+        self.cursors.push(cursor);
+        Ok(())
     }
 
-    #[inline(never)]
-    fn choose_leader(&mut self) -> Result<Option<(&'a Item, Span)>> {
-        while let Some(view) = self.unopened.last()
-            && self
-                .open
-                .peek()
-                .is_none_or(|cursor| view.part.outline.first_ns() <= cursor.next.1.start_ns)
-        {
+    /// Gives a part its next chunk. False if it has no more.
+    #[cold]
+    fn refill(&mut self, index: usize) -> Result<bool> {
+        while self.cursors.len() <= index {
             self.open_next_part()?;
         }
-        let Some(Cursor { next, rest }) = self.open.pop() else { return Ok(None) };
-        let rivals = [
-            self.open.peek().map(|cursor| cursor.next.1.start_ns),
-            self.unopened.last().map(|view| view.part.outline.first_ns()),
-        ];
-        self.leader = Some((rest, rivals.into_iter().flatten().min().unwrap_or(i64::MAX)));
-        Ok(Some(next))
+        let ahead = (rayon::current_num_threads() * AHEAD_PER_THREAD).min(MOST_AHEAD);
+        let others = self.queue.len() - 1 - (self.views.len() - self.cursors.len());
+        let short = self.cursors[index].chunks.decode_ahead(1 + ahead.div_ceil(others.max(1)));
+        if short > 0 && index + 1 < self.views.len() {
+            if self.cursors.len() == index + 1 {
+                self.open_next_part()?;
+            }
+            self.cursors[index + 1].chunks.decode_ahead(short);
+        }
+        let cursor = &mut self.cursors[index];
+        (cursor.chunk, cursor.row) = (cursor.chunks.next().transpose()?, 0);
+        if cursor.chunk.is_none() {
+            *cursor = Cursor::default();
+        }
+        Ok(cursor.chunk.is_some())
+    }
+
+    /// Finds the next `leader` and `rows`. False at the end.
+    #[inline(never)]
+    fn advance(&mut self) -> Result<bool> {
+        while let Some(&Reverse((order, index))) = self.queue.peek() {
+            let cursor = self.cursors.get_mut(index);
+            let cursor = cursor.and_then(|it| Some((it.chunk.as_deref()?, &mut it.row)));
+            let Some((chunk, row)) = cursor.filter(|it| *it.1 < it.0.starts().len()) else {
+                if !self.refill(index)? {
+                    self.queue.pop();
+                }
+                continue;
+            };
+            let mut next = chunk.span(*row).order();
+            let is_leading = next == order;
+            if is_leading {
+                // In a binary heap, the second is one of the first's two children.
+                let rivals = self.queue.as_slice().iter().skip(1).take(2);
+                let rival_ns = rivals.map(|Reverse((order, _))| order.0).min().unwrap_or(i64::MAX);
+                let end = *row + 1 + count_below(&chunk.starts()[*row + 1..], rival_ns);
+                (self.leader, self.rows) = (index, std::mem::replace(row, end)..end);
+                next = chunk.span(end.min(chunk.starts().len() - 1)).order();
+            }
+            self.queue.peek_mut().into_iter().for_each(|mut first| first.0.0 = next);
+            if is_leading {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// Either nearly all of them are, or very few.
+fn count_below(starts: &[i64], time_ns: i64) -> usize {
+    match starts.last() {
+        Some(&last) if last < time_ns => starts.len(),
+        _ => starts.iter().take_while(|&&start| start < time_ns).count(),
     }
 }
 
@@ -120,44 +188,22 @@ impl<'a> Iterator for Sweep<'a> {
 
     #[inline]
     fn next(&mut self) -> Option<Self::Item> {
-        self.try_next().transpose()
-    }
-}
-
-impl<'a> Rest<'a> {
-    #[inline]
-    fn next(&mut self, window: Window) -> Result<Option<(&'a Item, Span)>> {
         loop {
-            while let Some(span) = self.chunk.get(self.position) {
-                self.position += 1;
-                if let Some(item) = self.items[span.shape as usize].filter(|_| window.touches(span))
-                {
-                    return Ok(Some((item, *span)));
+            if let Some(Cursor { items, chunk: Some(chunk), .. }) = self.cursors.get(self.leader) {
+                for row in &mut self.rows {
+                    if let Some(item) = items[chunk.shapes()[row] as usize]
+                        && let span = chunk.span(row)
+                        && self.window.touches(&span)
+                    {
+                        return Some(Ok((item, span)));
+                    }
                 }
             }
-            let Some(chunk) = self.chunks.next() else { return Ok(None) };
-            (self.chunk, self.position) = (chunk?, 0);
+            match self.advance() {
+                Ok(true) => {}
+                Ok(false) => return None,
+                Err(error) => return Some(Err(error)),
+            }
         }
     }
 }
-
-/// Reversed, as the heap gives its greatest first.
-impl Ord for Cursor<'_> {
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.next.1.order().cmp(&self.next.1.order())
-    }
-}
-
-impl PartialOrd for Cursor<'_> {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Cursor<'_> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl Eq for Cursor<'_> {}

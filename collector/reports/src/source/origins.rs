@@ -4,11 +4,12 @@ use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use gpuagent_proto::{Kind, Span};
 use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
 
 use super::reach::Reach;
 use super::{Layer, StackReader, Step};
 use crate::names::ByAddress;
-use crate::scope::{Item, Launched};
+use crate::scope::{FRAMES, Item, Launched, Launcher};
 use crate::{Result, Scope};
 
 /// What one origin launched of one kernel or graph.
@@ -64,9 +65,16 @@ pub fn total_ns(origins: &[Origin]) -> u64 {
 }
 
 /// Copies and memsets have no call stack.
-pub fn kernels_and_graphs(scope: &Scope) -> impl Iterator<Item = Result<Launched<'_>>> {
-    let is_other = |work: &Launched| !matches!(work.item.kind(), Kind::Kernel | Kind::Graph);
-    scope.launches_that_start().filter(move |work| !work.as_ref().is_ok_and(is_other))
+fn is_launched(item: &Item) -> bool {
+    matches!(item.kind(), Kind::Kernel | Kind::Graph)
+}
+
+pub fn kernels_and_graphs(
+    scope: &Scope,
+    wanted: Launcher,
+) -> Result<impl Iterator<Item = Result<Launched<'_>>>> {
+    let is_other = |work: &Launched| !is_launched(work.item);
+    Ok(scope.launches_that_start(wanted)?.filter(move |work| !work.as_ref().is_ok_and(is_other)))
 }
 
 /// The GPU time that a sampled launch stands for.
@@ -76,11 +84,14 @@ pub fn weighted_ns(span: &Span, weight: u64) -> u64 {
 
 /// With notes on how far the samples can be trusted. Both are empty if there are no stacks.
 pub fn by_stack(scope: &Scope) -> Result<(Vec<Origin<'_>>, Vec<String>)> {
+    if !scope.has_launchers(&[Kind::Stack])? {
+        return Ok(Default::default());
+    }
     let mut recorded = IndexMap::<_, Origin, RandomState>::default();
     let mut reach = Reach::new(scope.cast.members.len());
     // Launches of one graph never overlap, so the work of each comes together.
     let mut latest_launch = HashMap::default();
-    for work in kernels_and_graphs(scope) {
+    for work in kernels_and_graphs(scope, Launcher::Stack)? {
         let Launched { item, span, stack, .. } = work?;
         reach.add(item.member, &span, stack.is_some());
         let Some((stack, weight)) = stack else { continue };
@@ -106,9 +117,16 @@ pub fn by_stack(scope: &Scope) -> Result<(Vec<Origin<'_>>, Vec<String>)> {
 /// Exact times, under at most `depth` of the innermost ranges and operators. Work that was launched
 /// outside them all has an origin with no steps.
 pub fn by_range(scope: &Scope, depth: usize) -> Result<Vec<Origin<'_>>> {
+    if !scope.has_launchers(&FRAMES)? && !scope.has_rolled_up {
+        let mut outside = Origin::default();
+        let work = scope.wanted_totals()?.filter(|(item, _)| is_launched(item));
+        let work = work.sorted_by_key(|(_, totals)| totals.first.0);
+        work.for_each(|(item, totals)| outside.add(item, totals.total_ns));
+        return Ok((!outside.work.is_empty()).then_some(outside).into_iter().collect());
+    }
     let mut nests = IndexSet::<Vec<_>, RandomState>::default();
     let (mut origins, mut nest) = (Vec::new(), Vec::new());
-    for work in kernels_and_graphs(scope) {
+    for work in kernels_and_graphs(scope, Launcher::Frames)? {
         let work = work?;
         let frames = work.frame.iter().flat_map(|frame| frame.ancestry()).take(depth);
         nest.clear();

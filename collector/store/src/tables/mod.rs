@@ -6,6 +6,7 @@ mod activities;
 mod file;
 mod readings;
 mod samples;
+mod span_columns;
 mod spans;
 
 pub use activities::{Activity, ActivityRow};
@@ -13,4 +14,5 @@ pub use column::Row;
 pub use file::{Checksum, read_rows, write_rows};
 pub use readings::Reading;
 pub use samples::{Sample, Site};
-pub use spans::{read_spans, write_spans};
+pub use span_columns::{Columns, RowGroup};
+pub use spans::write_spans;

@@ -6,6 +6,8 @@ use foldhash::HashMap;
 use gpuagent_proto::{Kind, Memory, Span};
 use gpucollector_store::{Detail, Side, Window};
 use indexmap::IndexMap;
+use rangemap::RangeSet;
+use rayon::prelude::*;
 
 use super::makers::{Maker, Makers};
 use super::pool::Pool;
@@ -37,6 +39,17 @@ pub struct Ledger<'a> {
     pub replaced: u64,
 }
 
+/// Those of the parts that have any, which with a caching allocator are few.
+fn times_with_allocations(scope: &Scope) -> Result<RangeSet<i64>> {
+    let views = scope.views.par_iter().filter(|view| view.part.has(Side::Host));
+    let extents = views.map(|view| {
+        let mut items = scope.items(view)?.iter().flatten();
+        let has_any = items.any(|item| matches!(item.kind(), Kind::Allocation | Kind::Free));
+        Ok(view.part.outline.extent.filter(|_| has_any).map(|(first, last)| first..last + 1))
+    });
+    Ok(extents.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+}
+
 impl<'a> Ledger<'a> {
     /// Reads the whole run, as what is in use in a window was allocated before and is freed after.
     pub fn of(scope: &'a Scope) -> Result<Self> {
@@ -49,33 +62,30 @@ impl<'a> Ledger<'a> {
             unknown_frees: 0,
             replaced: 0,
         };
-        let spans = || scope.sweep(Side::Host, Window::ALL, Detail::Everything);
-        if spans()
-            .only(|item| matches!(item.kind(), Kind::Allocation | Kind::Free))
-            .next()
-            .is_none()
-        {
-            return Ok(ledger);
-        }
-        let mut makers = Makers::default();
-        for next in spans() {
-            let (item, span) = next?;
-            match item.kind() {
-                Kind::Api | Kind::Range | Kind::Operator => makers.enter(item, &span),
-                Kind::Allocation => ledger.allocate(item, span, makers.of(item, &span)),
-                Kind::Free => {
-                    let is_unknown = !ledger.free(item, &span);
-                    ledger.unknown_frees +=
-                        u64::from(is_unknown && span.start_ns < scope.window.to_ns);
-                }
-                _ => {}
-            }
+        for times in times_with_allocations(scope)? {
+            ledger.read(Window { from_ns: times.start, to_ns: times.end })?;
         }
         std::mem::take(&mut ledger.live)
             .into_values()
             .flatten()
             .for_each(|live| ledger.close(live));
         Ok(ledger)
+    }
+
+    fn read(&mut self, window: Window) -> Result<()> {
+        let mut makers = Makers::default();
+        self.scope.sweep(Side::Host, window, Detail::Everything).each(|item, span| {
+            match item.kind() {
+                Kind::Api | Kind::Range | Kind::Operator => makers.enter(item, &span),
+                Kind::Allocation => self.allocate(item, span, makers.of(item, &span)),
+                Kind::Free => {
+                    let is_unknown = !self.free(item, &span);
+                    self.unknown_frees +=
+                        u64::from(is_unknown && span.start_ns < self.scope.window.to_ns);
+                }
+                _ => {}
+            }
+        })
     }
 
     fn pool_of(&mut self, item: &Item) -> Option<usize> {

@@ -1,5 +1,7 @@
 //! Which samples of a whole device belong to one kernel: those through which it ran alone.
 
+use std::sync::Arc;
+
 use gpuagent_proto::{Kind, Span};
 use gpucollector_store::{Activity, Detail, Run, Side, Window};
 
@@ -39,15 +41,16 @@ impl<'a> Attribution<'a> {
             let run = snapshot.load(run.id)?;
             for view in scope.views_in(window).filter(|view| view.run == index) {
                 let (items, activities) = (scope.items(view)?, view.part.activities()?);
-                let gpu_of = |(item, (activity, _)): (&Option<Item>, &(Activity, _))| match item {
-                    Some(item) => Some(item.gpu),
-                    None => gpu_of_outsider(scope, (index, &run), activity),
-                };
+                let gpu_of =
+                    |(item, (activity, _)): (&Option<Arc<Item>>, &(Activity, _))| match item {
+                        Some(item) => Some(item.gpu),
+                        None => gpu_of_outsider(scope, (index, &run), activity),
+                    };
                 let gpus: Vec<_> = items.iter().zip(&activities).map(gpu_of).collect();
                 for chunk in view.part.spans(Side::Gpu, window, Detail::Times)? {
                     for span in chunk?.iter() {
                         if let Some(gpu) = gpus[span.shape as usize] {
-                            all.claim(gpu, items[span.shape as usize].as_ref(), span);
+                            all.claim(gpu, items[span.shape as usize].as_deref(), &span);
                         }
                     }
                 }

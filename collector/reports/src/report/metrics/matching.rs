@@ -8,6 +8,7 @@ use gpuagent_proto::{Kind, Launch};
 use gpucollector_store::Side;
 use itertools::Itertools;
 use once_cell::unsync::OnceCell;
+use rayon::prelude::*;
 
 use super::signature::{Likeness, Signature};
 use crate::scope::MatchedName;
@@ -42,13 +43,12 @@ fn size(launch: Launch) -> Size {
 impl<'a> Matcher<'a> {
     pub fn new(scope: &'a Scope) -> Result<Self> {
         let mut traced = HashMap::<_, Vec<_>>::default();
-        for view in scope.views.iter().filter(|view| view.part.has(Side::Gpu)) {
-            for item in scope.items(view)?.iter().flatten().filter(|it| it.kind() == Kind::Kernel) {
-                traced
-                    .entry(item.name.raw.clone())
-                    .or_default()
-                    .extend(item.shape.launch.map(size));
-            }
+        let has_readings = scope.views_in(scope.window).any(|it| it.part.outline.readings > 0);
+        let views = scope.views.par_iter().filter(|it| has_readings && it.part.has(Side::Gpu));
+        let by_view: Vec<_> = views.map(|view| scope.items(view)).collect::<Result<_>>()?;
+        let items = by_view.into_iter().flatten().flatten().unique_by(|item| Arc::as_ptr(item));
+        for item in items.filter(|item| item.kind() == Kind::Kernel) {
+            traced.entry(item.name.raw.clone()).or_default().extend(item.shape.launch.map(size));
         }
         let (by_base, found, doubts) = Default::default();
         Ok(Self { scope, traced, by_base, found, doubts })

@@ -11,16 +11,16 @@ use gpucollector_store::{Detail, Side};
 
 use super::has_memory;
 use crate::report::api::is_blocking;
-use crate::scope::{Item, Launched};
+use crate::scope::{Call, Item, Launched, Strand, Sweep};
 use crate::{Result, Scope};
 
-type Calls<'a> = Box<dyn Iterator<Item = Result<(&'a Item, Span)>> + 'a>;
-
 pub struct Blocking<'a> {
-    calls: Peekable<Calls<'a>>,
+    calls: Peekable<Sweep<'a>>,
+    /// No wait begins or ends before this.
+    quiet_until: i64,
     pub has_calls: bool,
     /// Begun and not returned, the next to return last. A thread has at most one.
-    waiting: Vec<(&'a Item, Span)>,
+    waiting: Vec<Call<'a>>,
     /// By process.
     hosts: Vec<Host<'a>>,
 }
@@ -46,39 +46,47 @@ impl<'a> Host<'a> {
 }
 
 impl<'a> Blocking<'a> {
-    pub fn new(scope: &'a Scope, has_calls: bool) -> Self {
-        let calls = scope.sweep(Side::Host, scope.window, Detail::Times);
-        let calls: Calls =
-            Box::new(calls.only(|item| item.kind() == Kind::Api && is_blocking(&item.name.raw)));
+    pub fn new(scope: &Scope, strand: &Strand<'a>, has_calls: bool) -> Self {
+        let calls = strand.sweep(Side::Host, scope.window, Detail::Times);
+        let calls = calls.only(|item| item.kind() == Kind::Api && is_blocking(&item.name.raw));
         Self {
             calls: calls.peekable(),
+            quiet_until: i64::MIN,
             has_calls,
             waiting: Vec::new(),
             hosts: vec![Host::default(); scope.cast.members.len()],
         }
     }
 
-    /// Takes in the waits that ended before this work began.
-    pub fn catch_up(&mut self, work: &Launched) -> Result<()> {
-        let now_ns = work.span.start_ns;
-
-        loop {
-            while let Some((item, span)) = self.waiting.pop_if(|call| call.1.end_ns() <= now_ns) {
-                self.hosts[item.member].add_wait(span.duration_ns, item);
-            }
-            let has_begun =
-                |call: &Result<(_, Span)>| !matches!(call, Ok((_, span)) if span.start_ns > now_ns);
-            let Some(call) = self.calls.next_if(has_begun) else { return Ok(()) };
-            self.begin(call?);
-        }
+    /// Takes in the waits that ended by now.
+    #[inline]
+    pub fn catch_up(&mut self, now_ns: i64) -> Result<()> {
+        if now_ns < self.quiet_until { Ok(()) } else { self.read_until(now_ns) }
     }
 
-    fn begin(&mut self, call: (&'a Item, Span)) {
+    fn read_until(&mut self, now_ns: i64) -> Result<()> {
+        let start_of =
+            |call: &Result<(_, Span)>| call.as_ref().map_or(i64::MIN, |call| call.1.start_ns);
+        loop {
+            while let Some(call) = self.waiting.pop_if(|call| call.end_ns() <= now_ns) {
+                self.hosts[call.item.member].add_wait(call.duration_ns, call.item);
+            }
+            let Some(call) = self.calls.next_if(|call| start_of(call) <= now_ns) else { break };
+            self.begin(call.map(|(item, span)| Call::new(item, &span))?);
+        }
+        let changes = [self.calls.peek().map(start_of), self.waiting.last().map(Call::end_ns)];
+        self.quiet_until = changes.into_iter().flatten().min().unwrap_or(i64::MAX);
+        Ok(())
+    }
+
+    fn begin(&mut self, call: Call<'a>) {
+        self.quiet_until = self.quiet_until.min(call.end_ns());
         self.waiting.push(call);
-        self.waiting.sort_by_key(|call| Reverse(call.1.end_ns()));
+        self.waiting.sort_by_key(|call| Reverse(call.end_ns()));
     }
 
     /// A copy to pageable memory blocks whatever its call is named, and shows even with no calls.
+    #[inline]
     pub fn add(&mut self, work: &Launched<'a>) {
         let (item, host) = (work.item, &mut self.hosts[work.item.member]);
         match (item.class, work.call) {
@@ -89,7 +97,7 @@ impl<'a> Blocking<'a> {
             }
             (Some(Class::DeviceToHost), call) if has_memory(work, Memory::Pageable) => match call {
                 Some(call) if is_blocking(&call.item.name.raw) => {}
-                Some(call) => self.begin((call.item, call.span)),
+                Some(call) => self.begin(call),
                 None => host.add_wait(host.launched_ns, item),
             },
             _ => {}
@@ -97,6 +105,7 @@ impl<'a> Blocking<'a> {
     }
 
     /// How much of a gap before this work the lead would have covered, and the wait that lost it.
+    #[inline]
     pub fn take_lead(&mut self, work: &Launched, gap_ns: u64) -> Option<(u64, &'a Item)> {
         let host = &mut self.hosts[work.item.member];
         let covered_ns = gap_ns.min(host.lead_ns);

@@ -50,9 +50,14 @@ impl<'a> Pauses<'a> {
         }
     }
 
-    /// Returns whether this is the kernel's very first launch.
+    /// Returns whether this is the kernel's very first launch. `is_known` if its item has come before.
     #[inline]
-    pub fn end_at(&mut self, item: &'a Item, account: &mut Account<'a>) -> bool {
+    pub fn end_at(&mut self, item: &'a Item, is_known: bool, account: &mut Account<'a>) -> bool {
+        (!is_known || !self.pending.is_empty()) && self.judge(item, account)
+    }
+
+    #[inline(never)]
+    fn judge(&mut self, item: &'a Item, account: &mut Account<'a>) -> bool {
         let kernel = self.kernels.entry(ByAddress(&item.name)).or_default();
         let (is_first, way) = (kernel.ways.is_empty(), (item.shape.launch, item.shape.stream));
         if kernel.ways.len() < WAYS_EXCUSED && !kernel.ways.contains(&way) {

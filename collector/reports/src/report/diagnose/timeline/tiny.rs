@@ -19,32 +19,47 @@ pub struct TinyRuns<'a> {
     pub kernels: u64,
     pub tiny_kernels: u64,
     pub kernels_in_graphs: u64,
-    /// By device.
-    open: Vec<Vec<ByAddress<'a>>>,
     repeats: HashMap<Vec<ByAddress<'a>>, u64>,
 }
 
 impl<'a> TinyRuns<'a> {
-    /// A run ends at a larger kernel, or where it starts over.
+    /// `run` is the one that is open on the work's device. It ends at a larger kernel, or
+    /// where it starts over.
     #[inline]
-    pub fn add(&mut self, Launched { item, span, .. }: &Launched<'a>) {
+    pub fn add(
+        &mut self,
+        Launched { item, span, .. }: &Launched<'a>,
+        run: &mut Vec<ByAddress<'a>>,
+    ) {
         let is_tiny = span.duration_ns < TINY_NS
             && item.kind() == Kind::Kernel
             && item.class == Some(Class::Compute);
         self.kernels += 1;
         self.tiny_kernels += u64::from(is_tiny);
         self.kernels_in_graphs += u64::from(item.shape.graph != 0);
-        self.open.resize(self.open.len().max(item.gpu + 1), Vec::new());
-        let (run, name) = (&mut self.open[item.gpu], ByAddress(&item.name));
+        let name = ByAddress(&item.name);
         if run.first().is_some_and(|first| !is_tiny || *first == name || run.len() == LONGEST_RUN) {
-            if let Some(repeats) = self.repeats.get_mut(run) {
-                *repeats += 1;
-            } else if self.repeats.len() < RUNS_KEPT {
-                self.repeats.insert(run.clone(), 1);
-            }
+            self.count(run, 1);
             run.clear();
         }
-        run.extend(is_tiny.then_some(name));
+        if is_tiny {
+            run.push(name);
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.kernels += other.kernels;
+        self.tiny_kernels += other.tiny_kernels;
+        self.kernels_in_graphs += other.kernels_in_graphs;
+        other.repeats.into_iter().for_each(|(run, repeats)| self.count(&run, repeats));
+    }
+
+    fn count(&mut self, run: &[ByAddress<'a>], repeats: u64) {
+        if let Some(known) = self.repeats.get_mut(run) {
+            *known += repeats;
+        } else if self.repeats.len() < RUNS_KEPT {
+            self.repeats.insert(run.into(), repeats);
+        }
     }
 
     /// The run that makes up the most launches, if that is a twentieth of all, and how often it came.
