@@ -49,5 +49,5 @@ pub use limits::Limits;
 pub use outline::{Lane, Outline, RolledUp};
 pub use part::{Detail, Part, Side, Window};
 pub use snapshot::{Run, Snapshot};
-pub use tables::{Activity, Columns, Reading, Sample, Site};
+pub use tables::{Activity, Columns, Reading, Sample, Site, Stripe, Striper, Track};
 pub use writer::Writer;

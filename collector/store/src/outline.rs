@@ -67,9 +67,10 @@ impl Outline {
         let tables: &[_] = match table {
             "activities" => {
                 self.spans = [0, 0];
-                &["activities", "gpu", "host"]
+                &["activities", "gpu", "host", "stripes"]
             }
-            "gpu" | "host" => &["gpu", "host"],
+            "gpu" | "host" => &["gpu", "host", "stripes"],
+            "stripes" => &[table],
             "sites" | "samples" => {
                 self.samples = 0;
                 &["sites", "samples"]

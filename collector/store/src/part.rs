@@ -16,8 +16,8 @@ use crate::manifest::{MANIFEST, Manifest, read_checked_json};
 use crate::outline::Outline;
 use crate::rollup::Totals;
 use crate::tables::{
-    Activity, ActivityRow, Checksum, Reading, Row, RowGroup, Sample, Site, read_rows, write_rows,
-    write_spans,
+    Activity, ActivityRow, Checksum, Reading, Row, RowGroup, Sample, Site, Stripe, read_rows,
+    stripes, write_rows, write_spans,
 };
 
 /// Where a span happened. Each side has a table of its own.
@@ -90,6 +90,7 @@ pub struct Tables {
     pub activities: Vec<(Activity, Totals)>,
     /// By [`Side`].
     pub spans: [Vec<Span>; 2],
+    pub stripes: Vec<Stripe>,
     pub sites: Vec<Site>,
     pub samples: Vec<Sample>,
     pub readings: Vec<Reading>,
@@ -141,6 +142,7 @@ impl Tables {
         for (side, spans) in Side::BOTH.into_iter().zip(&self.spans) {
             write(side.table(), spans.len(), &|path| write_spans(path, spans))?;
         }
+        write("stripes", self.stripes.len(), &|path| write_rows(path, &self.stripes))?;
         write("sites", self.sites.len(), &|path| write_rows(path, &self.sites))?;
         write("samples", self.samples.len(), &|path| write_rows(path, &self.samples))?;
         write("readings", self.readings.len(), &|path| write_rows(path, &self.readings))?;
@@ -180,6 +182,17 @@ impl Part {
         let on_damage = move || self.set_aside(commit, side.table());
         let groups = RowGroup::touching(contents, window).ok_or_else(on_damage)?;
         Ok(Chunks::stored(groups, detail, self.outline.rows("activities"), on_damage))
+    }
+
+    /// Track by track, if it has some that merge no more than `grain_ns` at a time.
+    pub fn stripes(&self, grain_ns: u64) -> Result<Option<Cow<'_, [Stripe]>>> {
+        if self.outline.extent.is_none_or(|extent| stripes::grain_ns(extent) > grain_ns) {
+            return Ok(None);
+        }
+        let activities = self.outline.rows("activities");
+        let is_sound = |stripe: &Stripe| u64::from(stripe.activity) < activities;
+        let stripes = self.table("stripes", |tables| &tables.stripes, is_sound)?;
+        Ok((!stripes.is_empty()).then_some(stripes))
     }
 
     pub fn sites(&self) -> Result<Cow<'_, [Site]>> {

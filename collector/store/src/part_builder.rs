@@ -15,6 +15,7 @@ use crate::outline::{Lane, Outline, RolledUp};
 use crate::part::{Detail, Part, Side, Tables, Window};
 use crate::rollup::{Mix, Totals};
 use crate::sort::sort_spans;
+use crate::tables::stripes::stripes_of;
 use crate::tables::{Activity, Reading, Sample, Site};
 
 /// Roughly what a full part takes in memory: a million spans, or fewer with many names.
@@ -177,6 +178,9 @@ impl PartBuilder {
         let extent = times.minmax().into_option();
         if rolled_up.is_some() {
             tables.roll_up();
+        } else if let Some(extent) = extent {
+            let activities = tables.activities.iter().map(|(activity, _)| activity);
+            tables.stripes = stripes_of(activities, &tables.spans, extent);
         }
         let mut spans = [0, 0];
         for (activity, totals) in &tables.activities {

@@ -8,6 +8,7 @@ mod readings;
 mod samples;
 mod span_columns;
 mod spans;
+pub mod stripes;
 
 pub use activities::{Activity, ActivityRow};
 pub use column::Row;
@@ -16,3 +17,4 @@ pub use readings::Reading;
 pub use samples::{Sample, Site};
 pub use span_columns::{Columns, RowGroup};
 pub use spans::write_spans;
+pub use stripes::{Stripe, Striper, Track};
