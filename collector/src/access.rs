@@ -56,6 +56,7 @@ impl Options {
         let files = self.tls_cert.zip(self.tls_key);
         Access {
             addresses,
+            page: None,
             identity: files.map(|(certificate, key)| Identity { certificate, key }),
             client_ca: self.tls_client_ca,
             trusted_network: self.trusted_network,

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use gpuagent_proto::Role;
-use gpuagent_proto::access::tls::{self, Identity};
-use gpuagent_proto::access::{Address, Token};
+use gpuagent_proto::access::tls::{self, Identity, TlsAcceptor};
+use gpuagent_proto::access::{Address, Port, Token};
 use gpuagent_proto::places::create_private_folder;
 use gpucollector_store::Store;
+use tokio::net::TcpListener;
 
 use crate::Error;
 use crate::door::{Door, Lock};
@@ -17,6 +18,8 @@ pub const DEFAULT_MAX_CONNECTIONS: u32 = 8192;
 
 pub struct Access {
     pub addresses: Vec<Address>,
+    /// Where the web page is, which the same rules hold for.
+    pub page: Option<Port>,
     /// For the `tls://` addresses.
     pub identity: Option<Identity>,
     pub client_ca: Option<PathBuf>,
@@ -41,6 +44,7 @@ impl Access {
     pub fn local(socket: &Path) -> Self {
         Self {
             addresses: vec![Address::Unix(socket.into())],
+            page: None,
             identity: None,
             client_ca: None,
             trusted_network: false,
@@ -52,19 +56,28 @@ impl Access {
     /// Refuses what would be less protected than it looks. It touches neither disk nor network.
     pub fn check(&self) -> Result<(), Error> {
         let mut wants_tls = false;
-        for address in &self.addresses {
-            if let Address::Tcp(port) = address {
-                port.permitted(self.trusted_network).map_err(Error::InClear)?;
-                wants_tls |= port.tls;
-            }
+        let ports = self.addresses.iter().filter_map(|address| match address {
+            Address::Tcp(port) => Some(port),
+            Address::Unix(_) => None,
+        });
+        for port in ports.chain(&self.page) {
+            port.permitted(self.trusted_network).map_err(Error::InClear)?;
+            wants_tls |= port.tls;
         }
         if wants_tls == self.identity.is_some() { Ok(()) } else { Err(Error::HalfOfTls) }
     }
 
+    /// Returns the port with its number filled in, and the acceptor if it is for TLS.
+    pub fn bind(&self, port: &Port) -> Result<(Port, TcpListener, Option<TlsAcceptor>), Error> {
+        let acceptor = |identity| tls::acceptor(identity, self.client_ca.as_deref());
+        let acceptor = self.identity.as_ref().filter(|_| port.tls).map(acceptor);
+        let acceptor = acceptor.transpose().map_err(Error::Tls)?;
+        let (port, listener) = listener::bind_port(port, self.trusted_network)?;
+        Ok((port, listener, acceptor))
+    }
+
     pub(crate) fn open(&self, store: &Store) -> Result<(Vec<Door>, Vec<Claim>), Error> {
         self.check()?;
-        let acceptor = |identity| tls::acceptor(identity, self.client_ca.as_deref());
-        let acceptor = self.identity.as_ref().map(acceptor).transpose().map_err(Error::Tls)?;
         let (mut doors, mut claims) = (Vec::new(), Vec::new());
         for address in &self.addresses {
             doors.push(match address {
@@ -74,10 +87,9 @@ impl Access {
                     Door::unix(address.clone(), listener)
                 }
                 Address::Tcp(port) => {
+                    let (port, listener, tls) = self.bind(port)?;
                     let tokens = [token(store, Role::Agent)?, token(store, Role::Reader)?];
-                    let lock = Lock { tokens, tls: acceptor.clone().filter(|_| port.tls) };
-                    let (port, listener) = listener::bind_port(port, self.trusted_network)?;
-                    Door::tcp(Address::Tcp(port), listener, lock)
+                    Door::tcp(Address::Tcp(port), listener, Lock { tokens, tls })
                 }
             });
         }

@@ -14,6 +14,7 @@ mod query;
 mod routes;
 mod spool;
 mod standard;
+mod viewers;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -26,8 +27,9 @@ use gpucollector_store::Store;
 use listener::Claim;
 pub use metrics::Metrics;
 use pickup::Pickup;
-pub use query::TailRequest;
+use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
+pub use viewers::{TailRequest, ViewerRefusal, Viewers};
 
 /// A spooling agent that ends while the collector is up waits this long to be picked up.
 const PICKUP_INTERVAL: Duration = Duration::from_secs(2);
@@ -51,6 +53,7 @@ pub enum Error {
 pub struct Server {
     /// With the numbers of ports that were asked for as 0.
     pub addresses: Vec<Address>,
+    viewers: Viewers,
     committer: Committer,
     metrics: Metrics,
     pickup: Pickup,
@@ -73,24 +76,29 @@ impl Server {
             store: store.clone(),
             committer: committer.clone(),
         };
+        let viewers = Viewers::new(feed);
         let query = query::Service {
             agents,
             store,
-            feed,
+            viewers: viewers.clone(),
             committer: committer.clone(),
             pickup: pickup.clone(),
-            limits: query::Limits::default(),
+            turns: Semaphore::new(query::MAX_REPORTS).into(),
         };
         let (hall, guests) = door::Hall::new(access.max_connections);
         let addresses = doors.iter().map(|door| door.address.clone()).collect();
         let mut tasks: JoinSet<()> =
             doors.into_iter().map(|door| door.attend(hall.clone())).collect();
         tasks.spawn(routes::serve(ingest, query, metrics.clone(), guests));
-        Ok(Self { addresses, committer, metrics, pickup, tasks, _claims: claims })
+        Ok(Self { addresses, viewers, committer, metrics, pickup, tasks, _claims: claims })
     }
 
     pub fn metrics(&self) -> Metrics {
         self.metrics.clone()
+    }
+
+    pub fn viewers(&self) -> Viewers {
+        self.viewers.clone()
     }
 
     /// From now on, takes in whatever ended processes leave in this host's spool.

@@ -3,71 +3,37 @@
 use std::io::{self, BufWriter, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use gpuagent_proto::query_server::Query;
 use gpuagent_proto::{
     CollectSpoolRequest, DescribeRequest, Description, Done, Json, ReportPiece, SealRequest,
 };
-use gpucollector_reports::live::{self, Live};
 use gpucollector_store::Store;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use tokio::sync::broadcast::error::RecvError;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-use tokio::time::MissedTickBehavior;
+use tokio::sync::{Semaphore, mpsc};
+use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
+use tonic::codegen::BoxStream;
 use tonic::{Code, Request, Response, Status};
 
 use crate::agents::Agents;
 use crate::committer::Committer;
-use crate::feed::Feed;
 use crate::pickup::Pickup;
 use crate::spool;
+use crate::viewers::{ViewerRefusal, Viewers};
 
 const PIECE_BYTES: usize = 64 << 10;
-const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
-const LONGEST_INTERVAL: Duration = Duration::from_secs(24 * 3600);
 /// Each takes a thread, and memory for what it reads.
-const MAX_REPORTS: usize = 16;
-/// Each goes through every batch that arrives.
-const MAX_VIEWERS: usize = 64;
-
-#[derive(Serialize, Deserialize)]
-pub struct TailRequest {
-    pub options: live::Options,
-    /// The least time between frames. One that is the same as the last is not sent.
-    pub interval: Duration,
-}
+pub const MAX_REPORTS: usize = 16;
 
 pub struct Service {
     pub agents: Agents,
     pub store: Store,
-    pub feed: Feed,
+    pub viewers: Viewers,
     pub committer: Committer,
     pub pickup: Pickup,
-    pub limits: Limits,
-}
-
-pub struct Limits {
-    reports: Arc<Semaphore>,
-    viewers: Arc<Semaphore>,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            reports: Semaphore::new(MAX_REPORTS).into(),
-            viewers: Semaphore::new(MAX_VIEWERS).into(),
-        }
-    }
-}
-
-fn turn(turns: &Arc<Semaphore>, most: usize, of: &str) -> Result<OwnedSemaphorePermit, Status> {
-    let busy =
-        |_| Status::resource_exhausted(format!("the collector has {most} {of} already; try again"));
-    turns.clone().try_acquire_owned().map_err(busy)
+    pub turns: Arc<Semaphore>,
 }
 
 type Sender<T> = mpsc::Sender<Result<T, Status>>;
@@ -91,7 +57,7 @@ fn parse<T: DeserializeOwned>(request: &Request<Json>) -> Result<T, Status> {
 #[tonic::async_trait]
 impl Query for Service {
     type ReportStream = ReceiverStream<Result<ReportPiece, Status>>;
-    type TailStream = ReceiverStream<Result<Json, Status>>;
+    type TailStream = BoxStream<Json>;
 
     async fn describe(&self, _: Request<DescribeRequest>) -> Result<Response<Description>, Status> {
         let data_folder = Bytes::copy_from_slice(self.store.root().as_os_str().as_bytes());
@@ -101,7 +67,9 @@ impl Query for Service {
     async fn report(&self, request: Request<Json>) -> Result<Response<Self::ReportStream>, Status> {
         let (request, store) =
             (parse::<gpucollector_render::Request>(&request)?, self.store.clone());
-        let turn = turn(&self.limits.reports, MAX_REPORTS, "reports in hand")?;
+        let busy = format!("the collector has {MAX_REPORTS} reports in hand already; try again");
+        let turn =
+            self.turns.clone().try_acquire_owned().or(Err(Status::resource_exhausted(busy)))?;
         let (pieces, stream) = mpsc::channel(2);
         tokio::task::spawn_blocking(move || {
             let mut out = BufWriter::with_capacity(PIECE_BYTES, Pieces(&pieces));
@@ -117,16 +85,11 @@ impl Query for Service {
     }
 
     async fn tail(&self, request: Request<Json>) -> Result<Response<Self::TailStream>, Status> {
-        let TailRequest { options, interval } = parse(&request)?;
-        let turn = turn(&self.limits.viewers, MAX_VIEWERS, "viewers")?;
-        let (frames, stream) = mpsc::channel(1);
-        let following =
-            follow(self.feed.clone(), Live::new(options).map_err(invalid)?, interval, frames);
-        tokio::spawn(async {
-            following.await;
-            drop(turn);
-        });
-        Ok(Response::new(ReceiverStream::new(stream)))
+        let frames = self.viewers.watch(parse(&request)?).map_err(|refusal| match refusal {
+            ViewerRefusal::Full => Status::resource_exhausted(refusal.to_string()),
+            ViewerRefusal::Invalid(error) => invalid(error),
+        })?;
+        Ok(Response::new(Box::pin(ReceiverStream::new(frames).map(|text| Ok(Json { text })))))
     }
 
     async fn control(&self, request: Request<Json>) -> Result<Response<Json>, Status> {
@@ -164,31 +127,5 @@ impl Write for Pieces<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-/// Keeps up with the feed whether or not the viewer reads, and makes a frame only when it does.
-async fn follow(feed: Feed, mut live: Live, interval: Duration, frames: Sender<Json>) {
-    let (backlog, mut groups) = feed.subscribe();
-    backlog.into_iter().for_each(|group| group.iter().for_each(|arrival| live.add(arrival)));
-    let mut ticks = tokio::time::interval(interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL));
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    let mut last = None;
-    loop {
-        tokio::select! {
-            () = frames.closed() => return,
-            group = groups.recv() => match group {
-                Ok(group) => group.iter().for_each(|arrival| live.add(arrival)),
-                Err(RecvError::Lagged(_)) => live.missed_batches(Instant::now()),
-                Err(RecvError::Closed) => return,
-            },
-            _ = ticks.tick() => if let Ok(room) = frames.try_reserve() {
-                let frame = live.frame(Instant::now());
-                if last.as_ref() != Some(&frame) {
-                    room.send(serde_json::to_vec(&frame).map(|text| Json { text: text.into() }).map_err(invalid));
-                    last = Some(frame);
-                }
-            },
-        }
     }
 }

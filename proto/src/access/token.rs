@@ -1,4 +1,4 @@
-//! The secret that a collector shares with its clients. It is never sent, nor shown.
+//! The secret that a collector shares with its clients. Over gRPC it is never sent.
 
 use std::fmt;
 use std::fs::File;
@@ -66,7 +66,7 @@ impl Token {
     /// Of collectors that start together, all end up with the same one.
     pub fn read_or_create(path: &Path, role: Role) -> io::Result<Self> {
         if !path.exists() {
-            let line = format!("{}-{}\n", role.word(), blake3::Hash::from(random()?));
+            let line = Self { role, secret: random()? }.reveal() + "\n";
             let draft = path.with_added_extension(format!("{:x}", getrandom::u64()?));
             let mut file = private_file().create_new(true).open(&draft)?;
             let named = file
@@ -83,6 +83,16 @@ impl Token {
 
     pub fn role(&self) -> Role {
         self.role
+    }
+
+    /// As in its file.
+    pub fn reveal(&self) -> String {
+        format!("{}-{}", self.role.word(), blake3::Hash::from(self.secret))
+    }
+
+    /// In constant time.
+    pub fn is(&self, text: &str) -> bool {
+        Self::parse(text).is_ok_and(|other| blake3::Hash::from(other.secret) == self.secret)
     }
 
     /// A [`blake3::Hash`] compares in constant time.

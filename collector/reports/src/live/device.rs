@@ -27,6 +27,7 @@ pub struct DeviceKey {
 /// What one batch said of a device.
 #[derive(Default)]
 pub struct Update {
+    pub rank: Option<String>,
     /// Starts and ends of all work.
     pub intervals: Vec<(i64, i64)>,
     /// Starts of kernels and graphs.
@@ -109,6 +110,13 @@ impl LiveDevice {
             host: host.into(),
             device: self.description.ordinal,
             gpu: non_empty(&self.description.name),
+            uuid: non_empty(&self.description.uuid),
+            ranks: updates()
+                .filter_map(|update| update.rank.as_ref())
+                .unique()
+                .sorted()
+                .cloned()
+                .collect(),
             busy_pct,
             launches_per_s,
             coverage_pct,

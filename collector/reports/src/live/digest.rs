@@ -106,7 +106,8 @@ impl Live {
                 obstacles.extend(crate::answer::non_empty(&sampling.obstacle));
             }
         }
-        for (ordinal, update) in updates {
+        for (ordinal, mut update) in updates {
+            update.rank = process.labels.get("rank").cloned();
             let description = describe(ordinal);
             let mut key =
                 DeviceKey { host: process.host.clone(), identity: Err((arrival.process, ordinal)) };

@@ -37,6 +37,9 @@ pub struct DeviceNow {
     pub host: String,
     pub device: u32,
     pub gpu: Option<String>,
+    pub uuid: Option<String>,
+    /// Of the processes that use it.
+    pub ranks: Vec<String>,
     pub busy_pct: Option<f64>,
     pub launches_per_s: Option<f64>,
     pub coverage_pct: Option<f64>,
