@@ -8,13 +8,12 @@ mod text;
 
 use std::io::{self, Write};
 
-use gpucollector_reports::{Answer, Filter, Report, Scope};
+use gpucollector_reports::{Answer, Filter, Report, Scope, persevere};
 use gpucollector_store::Store;
 use serde::{Deserialize, Serialize};
+pub use table::cell;
 pub use text::{bar, fit, printable};
 
-/// Each damaged file, and each change under a report, costs one.
-const ATTEMPTS: usize = 8;
 /// About a screenful.
 const TABLE_ROWS: usize = 20;
 
@@ -51,14 +50,11 @@ impl Request {
     /// Returns the notes that the format has no place for.
     pub fn write(mut self, store: &Store, out: &mut dyn Write) -> Result<Vec<String>, Error> {
         self.filter.selector.limit = self.format.limit(self.filter.selector.limit);
-        let mut attempts = 1;
-        loop {
+        persevere(|| {
             let scope = self.report.scope(store, &self.filter)?;
-            match self.report.answer(&scope, self.section.as_deref()) {
-                Err(error) if error.may_pass() && attempts < ATTEMPTS => attempts += 1,
-                answer => return self.write_answer(answer?, &scope, out),
-            }
-        }
+            let answer = self.report.answer(&scope, self.section.as_deref())?;
+            Ok(self.write_answer(answer, &scope, out))
+        })?
     }
 
     fn write_answer(

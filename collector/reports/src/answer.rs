@@ -89,7 +89,7 @@ impl<'a> Answer<'a> {
         self
     }
 
-    pub(crate) fn only(mut self, key: &str) -> Result<Self> {
+    pub fn only(mut self, key: &str) -> Result<Self> {
         let keys = || ["rows"].into_iter().chain(self.sections.iter().map(|section| section.0));
         match keys().position(|known| known == key) {
             Some(0) => {}

@@ -1,5 +1,8 @@
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Each damaged file, and each change under a report, costs one.
+const ATTEMPTS: usize = 8;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
@@ -22,4 +25,15 @@ impl Error {
         use gpucollector_store::Error::{Changed, JustSetAside};
         matches!(self, Self::Store(Changed | JustSetAside(_)))
     }
+}
+
+/// Starts again for as long as a fresh look at the store can succeed.
+pub fn persevere<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 1..ATTEMPTS {
+        match attempt() {
+            Err(error) if error.may_pass() => {}
+            outcome => return outcome,
+        }
+    }
+    attempt()
 }

@@ -12,10 +12,11 @@ mod reasons;
 mod report;
 pub mod scope;
 pub mod source;
+pub mod tracks;
 pub mod units;
 
 pub use answer::{Answer, Column, Table};
-pub use error::{Error, Result};
+pub use error::{Error, Result, persevere};
 pub use filter::{Filter, Moment, Selector, parse_label};
 pub use names::Name;
 pub use report::{DiagnoseOptions, Report};

@@ -5,6 +5,7 @@
 mod apportion;
 mod caller;
 mod flame;
+mod flame_rows;
 pub mod listing;
 pub mod origins;
 mod reach;

@@ -23,6 +23,21 @@ pub enum Layer {
     Stall,
 }
 
+impl Layer {
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::Mark => "mark",
+            Self::Range => "range",
+            Self::Operator => "operator",
+            Self::Python => "python",
+            Self::Native => "native",
+            Self::Kernel => "kernel",
+            Self::Source => "source",
+            Self::Stall => "stall",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Step {
     pub layer: Layer,
