@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use gpuagent_proto::access::Address;
 use gpuagent_proto::access::tls::Identity;
+use gpuagent_proto::access::{Address, Port};
 use gpuagent_proto::{Role, places};
 use gpucollector_server::{Access, DEFAULT_MAX_CONNECTIONS, Server, token_file};
 use gpucollector_store::Store;
@@ -45,7 +45,7 @@ enum Switch {
 }
 
 impl Options {
-    pub fn access(self, place: &Place) -> Access {
+    pub fn access(self, place: &Place, page: Option<Port>) -> Access {
         let mut addresses = self.listen;
         if addresses.is_empty() {
             addresses.extend(place.collector.clone());
@@ -56,7 +56,7 @@ impl Options {
         let files = self.tls_cert.zip(self.tls_key);
         Access {
             addresses,
-            page: None,
+            page,
             identity: files.map(|(certificate, key)| Identity { certificate, key }),
             client_ca: self.tls_client_ca,
             trusted_network: self.trusted_network,

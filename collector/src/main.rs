@@ -12,6 +12,7 @@ mod env;
 mod examples;
 mod export;
 mod import;
+mod page;
 mod remove;
 mod report;
 mod run;

@@ -11,12 +11,14 @@ use tokio::signal::unix::{SignalKind, signal};
 use tracing::Level;
 
 use crate::cli::Place;
-use crate::{access, client};
+use crate::{access, client, page};
 
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
     access: access::Options,
+    #[command(flatten)]
+    page: page::Options,
     #[command(flatten)]
     disk: Disk,
 }
@@ -76,12 +78,13 @@ pub fn serve(place: &Place, options: Options) -> Result<()> {
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
 
     let store = Store::create(&place.data_folder())?.with_limits(options.disk.limits());
-    let access = options.access.access(place);
+    let access = options.access.access(place, options.page.port());
     let runtime = client::runtime()?;
     let served = runtime.block_on(async {
         let stop = asked_to_stop()?;
         let mut server = Server::start(store.clone(), &access)?;
         access::announce(&server, &store);
+        options.page.start(&access, &store, &server)?;
         server.watch_spool();
         stop.await;
         server.stop().await;

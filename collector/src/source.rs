@@ -1,4 +1,4 @@
-//! `source`: a kernel's source with its samples. Files are read here, never by a collector.
+//! `source`: a kernel's source with its samples.
 
 mod files;
 mod page;
@@ -20,9 +20,8 @@ use crate::report::{Common, flatten, print, width_of};
 pub struct Options {
     #[command(flatten)]
     listing: listing::Options,
-    /// Look here first for sources that have moved; may be repeated
-    #[arg(long, value_name = "DIR")]
-    source_dir: Vec<PathBuf>,
+    #[command(flatten)]
+    sources: Sources,
     /// The most instructions to show under each line
     #[arg(long, value_name = "N", default_value_t = 3)]
     instructions: usize,
@@ -30,9 +29,34 @@ pub struct Options {
     common: Common,
 }
 
-impl Desk for Options {
+/// This machine's source files and `nvdisasm`.
+#[derive(clap::Args)]
+pub struct Sources {
+    /// Look here first for sources that have moved; may be repeated
+    #[arg(long, value_name = "DIR")]
+    source_dir: Vec<PathBuf>,
+    #[arg(skip)]
+    is_confined: bool,
+}
+
+impl Sources {
+    pub fn check(&self) -> Result<()> {
+        for folder in &self.source_dir {
+            ensure!(folder.is_dir(), "--source-dir: {} is not a folder", folder.display());
+        }
+        Ok(())
+    }
+
+    /// Reads nothing outside `--source-dir`.
+    pub fn confined(self) -> Self {
+        Self { is_confined: true, ..self }
+    }
+}
+
+impl Desk for Sources {
     fn source(&self, path: &str) -> Result<Vec<u8>, String> {
-        files::read(Path::new(path), &self.source_dir).map_err(|error| format!("{error:#}"))
+        files::read(Path::new(path), &self.source_dir, self.is_confined)
+            .map_err(|error| format!("{error:#}"))
     }
 
     fn sass(&self, cubin: &Path, symbol_index: usize) -> Result<Sass, String> {
@@ -41,14 +65,12 @@ impl Desk for Options {
 }
 
 pub fn source(place: &Place, options: Options) -> Result<()> {
-    for folder in &options.source_dir {
-        ensure!(folder.is_dir(), "--source-dir: {} is not a folder", folder.display());
-    }
+    options.sources.check()?;
     let Common { format, section, filter } = &options.common;
     let mut filter = filter.clone();
     filter.selector.limit = format.limit(filter.selector.limit);
     let scope = Scope::new(&Store::open(&place.resolved_folder()?)?, &filter)?;
-    let listing = Listing::new(&scope, &options.listing, &options)?;
+    let listing = Listing::new(&scope, &options.listing, &options.sources)?;
     let layout = Layout { width: width_of(io::stdout()), origin_ns: scope.origin_ns };
     let answer = listing.answer(section.as_deref())?;
     print(|out| {

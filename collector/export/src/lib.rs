@@ -1,7 +1,7 @@
 //! Writes a scope in the formats of other tools, and defines the tables that SQL also reads.
 
 mod flame;
-mod output;
+pub mod output;
 mod parquet;
 mod perfetto;
 pub mod tables;

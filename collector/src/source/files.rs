@@ -17,14 +17,19 @@ const EXTENSIONS: &[&str] = &[
     "tpp", "hip", "ptx", "py", "cuf", "f", "f90", "f95", "f03", "f08", "jl", "rs", "mojo",
 ];
 
-pub fn read(named: &Path, source_dirs: &[PathBuf]) -> Result<Vec<u8>> {
+pub fn read(named: &Path, source_dirs: &[PathBuf], is_confined: bool) -> Result<Vec<u8>> {
     ensure!(is_source(named), "its extension is not a source file's");
     let mut candidates = endings(named)
         .flat_map(|ending| source_dirs.iter().map(move |folder| folder.join(&ending)))
         .chain([named.into()]);
-    let path = candidates
-        .find_map(|candidate| candidate.canonicalize().ok())
-        .context("it is not here. If it has moved, use --source-dir")?;
+    let allowed: Vec<_> = source_dirs.iter().flat_map(|folder| folder.canonicalize()).collect();
+    let is_allowed = |path: &PathBuf| !is_confined || allowed.iter().any(|it| path.starts_with(it));
+    let path = candidates.find_map(|candidate| candidate.canonicalize().ok().filter(is_allowed));
+    let path = path.context(if is_confined {
+        "a page that others can reach shows only what is under `serve --source-dir`"
+    } else {
+        "it is not here. If it has moved, use --source-dir"
+    })?;
     ensure!(is_source(&path), "it is a link to something that is not a source file");
     ensure!(fs::metadata(&path)?.is_file(), "it is not a regular file");
 

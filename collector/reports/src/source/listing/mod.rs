@@ -1,7 +1,7 @@
 //! One kernel's source, with its samples beside each line.
 //!
-//! This is no [`Report`](crate::Report), so no server can be asked for it. It opens none of the
-//! paths that a cubin names: the caller's [`Desk`] does, on the user's own side.
+//! This is no [`Report`](crate::Report), so it cannot be asked for over gRPC. It opens none of the
+//! paths that a cubin names: the caller's [`Desk`] does, if it sees fit.
 
 mod lines;
 mod rows;
