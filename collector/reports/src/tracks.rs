@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use gpucollector_store::rollup::Class;
@@ -134,7 +135,7 @@ fn blocks_in<'a>(
 ) -> Result<Vec<(Place, Vec<Block<'a>>)>> {
     let items = scope.items(view)?;
     let mut places = IndexSet::<Place, RandomState>::default();
-    let place_of = |item: &Option<Item>| {
+    let place_of = |item: &Option<Arc<Item>>| {
         let item = item.as_ref().filter(|item| item.wanted)?;
         Some(places.insert_full((item.member, Track::of(&item.shape)?)).0)
     };
@@ -156,12 +157,12 @@ fn blocks_in<'a>(
     } else if !places.is_empty() {
         for side in [Side::Gpu, Side::Host] {
             for chunk in view.part.spans(side, window, Detail::Times)? {
-                chunk?.iter().map(Stripe::of).for_each(&mut add);
+                chunk?.iter().map(|span| Stripe::of(&span)).for_each(&mut add);
             }
         }
     }
     let blocks = striper.finish().into_iter().map(|stripes| {
-        let block = |it: Stripe| Some((items[it.activity as usize].as_ref()?, it));
+        let block = |it: Stripe| Some((items[it.activity as usize].as_deref()?, it));
         stripes.into_iter().filter_map(block).collect_vec()
     });
     Ok(places.into_iter().zip(blocks).filter(|(_, blocks)| !blocks.is_empty()).collect())

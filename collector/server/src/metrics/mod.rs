@@ -82,7 +82,7 @@ impl Metrics {
     pub(crate) fn add(&self, envelope: &Envelope, batch: &Batch, is_live: bool, now: Instant) {
         let Some(process) = &batch.process else { return };
         let counts = &mut *self.counts();
-        let events = batch.spans.as_ref().map_or(0, |spans| spans.len())
+        let events = batch.span_count()
             + batch.samples.iter().map(|samples| samples.count.len()).sum::<usize>();
         counts.events += events as u64;
         counts.health.count(Fate::Stored);
