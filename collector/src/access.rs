@@ -72,7 +72,7 @@ pub fn announce(server: &Server, store: &Store) {
     tracing::info!(
         "listening on {}, storing in {}",
         addresses.join(" and "),
-        store.root().display()
+        store.location().display()
     );
     if server.addresses.iter().any(|address| matches!(address, Address::Tcp(_))) {
         let [agent, reader] = [Role::Agent, Role::Reader].map(|role| token_file(store, role));

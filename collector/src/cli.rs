@@ -6,6 +6,7 @@ use anyhow::bail;
 use clap::{CommandFactory, FromArgMatches};
 use gpuagent_proto::access::Address;
 use gpuagent_proto::places;
+use gpucollector_store::Location;
 
 use crate::client::{self, Client};
 use crate::{
@@ -44,9 +45,13 @@ impl Cli {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Where the data is")]
 pub struct Place {
-    /// The data folder [default: ~/.local/share/gpuagent]
+    /// The data folder, or s3://BUCKET/PREFIX [default: ~/.local/share/gpuagent]
     #[arg(long, global = true, value_name = "DIR", env = "GPUCOLLECTOR_DATA")]
     pub data: Option<PathBuf>,
+    /// With a bucket, the folder for this machine's log and tokens [default: one for each bucket in
+    /// ~/.local/share/gpuagent/buckets]
+    #[arg(long, global = true, value_name = "DIR", env = "GPUCOLLECTOR_LOCAL")]
+    local: Option<PathBuf>,
     /// Ask the collector at this socket, tcp://HOST:PORT or tls://HOST:PORT, in place of reading a
     /// folder. TCP needs GPUCOLLECTOR_TOKEN_FILE, and TLS needs GPUCOLLECTOR_TLS_CA too
     #[arg(long, global = true, value_name = "ADDR")]
@@ -54,21 +59,32 @@ pub struct Place {
 }
 
 impl Place {
+    pub fn location(&self) -> Location {
+        let data = self.data.clone().unwrap_or_else(places::data_folder);
+        Location { data, local: self.local.clone() }
+    }
+
+    /// On this machine: for a bucket, its local folder.
     pub fn data_folder(&self) -> PathBuf {
-        self.data.clone().unwrap_or_else(places::data_folder)
+        self.location().folder()
+    }
+
+    /// The same, unless the user has left it open.
+    pub fn named_folder(&self) -> Option<PathBuf> {
+        self.data.is_some().then(|| self.data_folder())
     }
 
     /// For the commands that work on files themselves: with `--collector`, that collector's.
-    pub fn resolved_folder(&self) -> anyhow::Result<PathBuf> {
+    pub fn resolved_folder(&self) -> anyhow::Result<Location> {
         match &self.collector {
             Some(Address::Tcp(port)) => bail!(
                 "this command works on files, which it cannot do through {port}; run it on the \
                  collector's machine"
             ),
-            Some(socket) => Ok(client::runtime()?.block_on(Client::reach(socket))?.data_folder),
-            None => {
-                Ok(places::check_last_resort(&self.data_folder()).map(|()| self.data_folder())?)
+            Some(socket) => {
+                Ok((&client::runtime()?.block_on(Client::reach(socket))?.data_folder).into())
             }
+            None => Ok(places::check_last_resort(&self.data_folder()).map(|()| self.location())?),
         }
     }
 }

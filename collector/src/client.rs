@@ -111,7 +111,7 @@ impl Client {
     pub async fn running(place: &Place) -> Result<Vec<Self>> {
         let clients = match &place.collector {
             Some(address) => vec![Self::reach(address).await?],
-            None => Self::discover(place.data.as_deref()).await,
+            None => Self::discover(place.named_folder().as_deref()).await,
         };
         ensure!(
             !clients.is_empty(),

@@ -32,21 +32,31 @@ struct Disk {
     /// Stay within this size, such as 50GiB, by deleting the oldest single events, then totals
     #[arg(long, value_name = "SIZE")]
     max_size: Option<ByteSize>,
-    /// Delete nothing, but past this size keep only the totals of new captures [default: 10GiB]
+    /// Delete nothing, but past this size keep only the totals of new captures [default: 10GiB,
+    /// and no limit for a bucket]
     #[arg(long, value_name = "SIZE", conflicts_with_all = ["retain", "max_size"])]
     raw_size: Option<ByteSize>,
     /// With less free space, have agents spool [default: 512MiB, or a tenth of a smaller disk]
     #[arg(long, value_name = "SIZE")]
     min_free: Option<ByteSize>,
+    /// Seal the log into Parquet at this age, when other hosts get to see it in a bucket [default:
+    /// 30s for a bucket, else 10m]
+    #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
+    seal_after: Option<Duration>,
+    /// With this much of the log waiting for a bucket, have agents spool [default: 1GiB]
+    #[arg(long, value_name = "SIZE")]
+    backlog: Option<ByteSize>,
 }
 
 impl Disk {
-    fn limits(&self) -> Limits {
+    fn limits(&self, usual: Limits) -> Limits {
         Limits {
-            raw_bytes: self.raw_size.map_or(Limits::default().raw_bytes, |size| size.0),
+            raw_bytes: self.raw_size.map_or(usual.raw_bytes, |size| size.0),
             retain: self.retain,
             max_bytes: self.max_size.map(|size| size.0),
             min_free_bytes: self.min_free.map(|size| size.0),
+            seal_after: self.seal_after.unwrap_or(usual.seal_after),
+            backlog_bytes: self.backlog.map(|size| size.0).or(usual.backlog_bytes),
         }
     }
 }
@@ -77,7 +87,8 @@ pub fn serve(place: &Place, options: Options) -> Result<()> {
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
 
-    let store = Store::create(&place.data_folder())?.with_limits(options.disk.limits());
+    let store = Store::create(place.location())?;
+    let store = store.clone().with_limits(options.disk.limits(store.limits()));
     let access = options.access.access(place, options.page.port());
     let runtime = client::runtime()?;
     let served = runtime.block_on(async {

@@ -59,7 +59,7 @@ impl Desk for Sources {
             .map_err(|error| format!("{error:#}"))
     }
 
-    fn sass(&self, cubin: &Path, symbol_index: usize) -> Result<Sass, String> {
+    fn sass(&self, cubin: &[u8], symbol_index: usize) -> Result<Sass, String> {
         sass::disassemble(cubin, symbol_index).map_err(|error| format!("{error:#}"))
     }
 }

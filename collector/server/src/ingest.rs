@@ -79,7 +79,7 @@ impl Ingest for Service {
         request: Request<CubinId>,
     ) -> Result<Response<CubinPresence>, Status> {
         Ok(Response::new(CubinPresence {
-            present: !self.keeps_cubins || self.store.cubin_path(request.get_ref().crc).exists(),
+            present: !self.keeps_cubins || self.store.has_cubin(request.get_ref().crc),
         }))
     }
 

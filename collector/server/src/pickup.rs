@@ -94,9 +94,7 @@ impl Pickup {
     }
 
     fn take_cubins(&self, folder: &SpoolFolder) -> Result<(), Failure> {
-        for crc in
-            folder.cubin_crcs()?.into_iter().filter(|&crc| !self.store.cubin_path(crc).exists())
-        {
+        for crc in folder.cubin_crcs()?.into_iter().filter(|&crc| !self.store.has_cubin(crc)) {
             let mut upload = self.store.upload_cubin()?;
             io::copy(&mut File::open(folder.cubin_path(crc))?, &mut upload)?;
             upload.finish()?;

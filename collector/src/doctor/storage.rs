@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use gpuagent_proto::access::Address;
 use gpuagent_proto::places;
 use gpucollector_reports::units::{bytes, counted};
-use gpucollector_store::{Limits, Store};
+use gpucollector_store::{Limits, Location, Store};
 use nix::sys::statvfs::statvfs;
 use nix::unistd::{AccessFlags, eaccess};
 use walkdir::WalkDir;
@@ -27,6 +27,11 @@ pub fn findings(place: &Place) -> Result<Vec<Finding>> {
     let (spooled, stored) = (Contents::of(&spool_folder), Contents::of(&data));
     let mut findings =
         vec![collector, spool(&spool_folder, spooled.bytes), disk(&data, stored.bytes)];
+    findings.extend(bucket(&if data == place.data_folder() {
+        place.location()
+    } else {
+        (&data).into()
+    }));
     findings.extend(spooled.damage(Check::Spool).into_iter().chain(stored.damage(Check::Disk)));
     Ok(findings)
 }
@@ -64,7 +69,7 @@ async fn default_collector(place: &Place) -> (Finding, Option<PathBuf>) {
             let finding = Check::Collector.ok(format!("One answers on {}.", client.address));
             return (
                 finding,
-                client.writes_to(place.data.as_deref()).then_some(client.data_folder),
+                client.writes_to(place.named_folder().as_deref()).then_some(client.data_folder),
             );
         }
         Err(error) if socket.exists() => Check::Collector.found(
@@ -145,14 +150,31 @@ fn spool(folder: &Path, used: u64) -> Finding {
     }
 }
 
+/// Unlike the other checks it writes, as only that shows whether the service can be used.
+fn bucket(location: &Location) -> Option<Finding> {
+    let url = location.bucket()?;
+    Some(match Store::open(location).and_then(|store| store.try_writing()) {
+        Ok(()) => Check::Disk.ok(format!("{url} can be written, and takes conditional puts.")),
+        Err(error) => Check::Disk.found(
+            Problem,
+            format!("{error}."),
+            "Check AWS_ENDPOINT_URL, AWS_REGION and the credentials, and that the bucket exists.",
+        ),
+    })
+}
+
 /// By the default limits, which the collector of `run` has.
 fn disk(folder: &Path, used: u64) -> Finding {
     let fault = |status, text: String, remedy: &str| {
         let remedy = format!("{remedy}, or name another folder with --data or GPUCOLLECTOR_DATA.");
         Check::Disk.found(status, text, remedy)
     };
+    let is_local = Location::from(folder).bucket().is_some();
     let space = match writable(folder) {
-        Ok(existing) => Store::open(&existing).and_then(|store| store.free_space()),
+        Ok(existing) if is_local => Limits::default().free_space(&existing),
+        Ok(existing) => {
+            Store::open(&existing).and_then(|_| Limits::default().free_space(&existing))
+        }
         Err(error) => return fault(Problem, format!("{error:#}."), "Make it a folder of yours"),
     };
     let (free, reserve) = match space {

@@ -6,6 +6,7 @@ mod counters;
 mod injection;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, io};
 
@@ -15,7 +16,7 @@ use gpuagent_proto::{Process, job, places, run_id};
 use gpucollector_render::{Format, Request};
 use gpucollector_reports::{DiagnoseOptions, Filter, Report, Selector};
 use gpucollector_server::{Access, Server};
-use gpucollector_store::Store;
+use gpucollector_store::{Location, Store};
 pub use injection::Injection;
 
 use crate::cli::Place;
@@ -92,12 +93,12 @@ async fn collector(place: &Place) -> Result<(Address, Option<Server>)> {
         return client::try_as_agent(&address).await.map(|()| (address, None));
     }
     if let Ok(client) = Client::connect(&places::default_socket()).await
-        && client.writes_to(place.data.as_deref())
+        && client.writes_to(place.named_folder().as_deref())
     {
         return Ok((client.address, None));
     }
     let socket = places::socket_folder().join(format!("run-{:08x}.sock", fastrand::u32(..)));
-    let server = Server::start(Store::create(&place.data_folder())?, &Access::local(&socket))?;
+    let server = Server::start(Store::create(place.location())?, &Access::local(&socket))?;
     Ok((Address::Unix(socket), Some(server)))
 }
 
@@ -126,7 +127,11 @@ async fn summarise(address: &Address, name: &str) -> Result<()> {
         }
         outcome => {
             outcome?;
-            say(format_args!("run {name}, stored in {}", client.data_folder.display()));
+            let bucket = Location::from(&client.data_folder).bucket().map(PathBuf::from);
+            say(format_args!(
+                "run {name}, stored in {}",
+                bucket.as_ref().unwrap_or(&client.data_folder).display()
+            ));
             io::Write::write_all(&mut io::stderr(), &summary)?;
             advise(&mut client, request).await?;
         }

@@ -1,6 +1,6 @@
 //! Disassembles one function with NVIDIA's `nvdisasm`.
 
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
@@ -13,14 +13,16 @@ use gpucollector_reports::source::listing::Sass;
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
 
-pub fn disassemble(cubin: &Path, symbol_index: usize) -> Result<Sass> {
+pub fn disassemble(cubin: &[u8], symbol_index: usize) -> Result<Sass> {
     let program = find().context(
         "nvdisasm is not in PATH or CUDA_HOME. It comes with the CUDA toolkit, and in the \
          nvidia-cuda-nvdisasm wheel",
     )?;
     let mut command = Command::new(program);
     command.args(["--print-code", "--cuda-function-index", &symbol_index.to_string()]);
-    command.arg(std::path::absolute(cubin)?);
+    let mut file = tempfile::NamedTempFile::new()?;
+    file.write_all(cubin)?;
+    command.arg(file.path());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().context("cannot run nvdisasm")?;
     let output = BufReader::new(child.stdout.take().expect("it is piped").take(MAX_OUTPUT_BYTES));

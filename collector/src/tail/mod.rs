@@ -49,7 +49,7 @@ pub fn tail(place: &Place, options: Options) -> Result<()> {
     client::runtime()?.block_on(async {
         let mut client = match &place.collector {
             Some(address) => Client::reach(address).await?,
-            None => Client::discover(place.data.as_deref()).await.into_iter().next().context(
+            None => Client::discover(place.named_folder().as_deref()).await.into_iter().next().context(
                 "no collector is running here; start `gpucollector serve` or `gpucollector run` first",
             )?,
         };

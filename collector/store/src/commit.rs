@@ -1,25 +1,28 @@
 //! Commits: folders of parts that appear whole, or not at all.
 
 use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpuagent_proto::Batch;
-use gpuagent_proto::places::{create_private_folder, private_file};
+use gpuagent_proto::places::private_file;
 use tempfile::TempDir;
 
 use crate::error::{At, Result};
 use crate::facts::ProcessFacts;
-use crate::folder::{Store, modified_ns, names_in, nanoseconds, sync_name};
+use crate::files::{listed, names_in, nanoseconds};
+use crate::folder::Store;
 use crate::manifest::{MANIFEST, Manifest, to_checked_json};
 use crate::outline::RolledUp;
 use crate::part::{Part, table_file};
 use crate::part_builder::Builders;
+use crate::shelf::Series;
 
 /// Far longer than it takes a writer to lock a draft, or to name a file.
 const STAGING_GRACE: Duration = Duration::from_secs(600);
+/// Tables that no commit has named for this long are orphans.
+pub const UPLOAD_GRACE: Duration = Duration::from_secs(24 * 3600);
 
 /// A commit in the making. Dropping it leaves no trace.
 pub struct Draft {
@@ -32,6 +35,8 @@ pub struct Draft {
     pub(crate) roll_up: Option<RolledUp>,
     builders: Builders,
     parts_made: u32,
+    /// When a bucket began to get the tables.
+    uploaded: Option<Instant>,
 }
 
 impl Store {
@@ -40,26 +45,32 @@ impl Store {
         let path = folder.path().join(MANIFEST);
         let manifest_file = private_file().open(&path).at(&path)?;
         manifest_file.lock().at(&path)?;
+        let stored_ns = match self.shelf.bucket() {
+            Some(_) => self.shelf.now_ns()?,
+            None => listed(folder.path(), MANIFEST)?.modified_ns,
+        };
         Ok(Draft {
             manifest_file,
             folder,
             store: self.clone(),
-            manifest: Manifest { stored_ns: modified_ns(&path)?, ..Manifest::default() },
+            manifest: Manifest { stored_ns, ..Manifest::default() },
             roll_up: None,
             builders: Builders::default(),
             parts_made: 0,
+            uploaded: None,
         })
     }
 
     /// Removes what crashed writers left half done.
     pub(crate) fn clear_staging(&self, now_ns: i64) -> Result<()> {
         for name in names_in(&self.staging())? {
-            let path = self.staging().join(name);
+            let path = self.staging().join(&name);
             let is_held = || {
                 let manifest = private_file().create(false).open(path.join(MANIFEST));
                 manifest.is_ok_and(|file| file.try_lock().is_err())
             };
-            if modified_ns(&path).is_ok_and(|time| now_ns - time > nanoseconds(STAGING_GRACE))
+            if listed(&self.staging(), &name)
+                .is_ok_and(|file| now_ns - file.modified_ns > nanoseconds(STAGING_GRACE))
                 && !is_held()
             {
                 let _ =
@@ -109,44 +120,30 @@ impl Draft {
     }
 
     pub fn commit(mut self, run: u64) -> Result<()> {
-        while !self.commit_after(run, self.store.history(run)?.cursor.number)? {}
+        let series = self.store.series(run, String::new);
+        while !self.commit_after(series, self.store.history(series)?.cursor.number)? {}
         Ok(())
     }
 
-    /// False if `last` is no longer the run's last commit, in which case the draft is unharmed.
-    pub(crate) fn commit_after(&mut self, run: u64, last: u64) -> Result<bool> {
+    /// False if `last` is no longer the last commit, in which case the draft is unharmed.
+    pub(crate) fn commit_after(&mut self, series: Series, last: u64) -> Result<bool> {
         self.end_part()?;
+        self.upload(series)?;
         let (path, text) = (self.folder.path().join(MANIFEST), to_checked_json(&self.manifest));
         let file = &self.manifest_file;
         file.write_all_at(&text, 0).and_then(|()| file.set_len(text.len() as u64)).at(&path)?;
         file.sync_data().at(&path)?;
-        sync_name(&path)?;
+        self.store.shelf.commit(series, last, self.folder.path())
+    }
 
-        // The next number may have been used and freed again by now, but only after `last` went.
-        if last > 0 && !self.store.commit_folder(run, last).exists() {
-            return Ok(false);
+    fn upload(&mut self, series: Series) -> Result<()> {
+        let Some(bucket) = self.store.shelf.bucket() else { return Ok(()) };
+        if self.manifest.parts.is_empty() {
+            self.manifest.upload = None;
+        } else if self.uploaded.is_none_or(|began| began.elapsed() > UPLOAD_GRACE / 2) {
+            self.uploaded = Some(Instant::now());
+            self.manifest.upload = Some(bucket.upload(series, self.folder.path())?);
         }
-        let run_folder = self.store.run_folder(run);
-        if last == 0 {
-            create_private_folder(&run_folder).at(&run_folder)?;
-            if names_in(&run_folder)?.iter().any(|name| name.parse::<u64>().is_ok()) {
-                return Ok(false);
-            }
-        }
-        sync_name(&run_folder)?;
-        let commit = self.store.commit_folder(run, last + 1);
-        match fs::rename(self.folder.path(), &commit) {
-            Err(error)
-                if matches!(
-                    error.kind(),
-                    ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists
-                ) =>
-            {
-                return Ok(false);
-            }
-            renamed => renamed.at(&commit)?,
-        }
-        self.folder.disable_cleanup(true);
-        sync_name(&commit).map(|()| true)
+        Ok(())
     }
 }

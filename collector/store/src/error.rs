@@ -9,6 +9,10 @@ pub enum Error {
     File { path: PathBuf, cause: Box<dyn std::error::Error + Send + Sync> },
     #[error("{} is in store format {found}, but this release reads format {expected}", path.display())]
     Format { path: PathBuf, found: String, expected: &'static str },
+    #[error("cannot reach {}: {cause}", bucket.display())]
+    Unreachable { bucket: PathBuf, cause: String },
+    #[error("the service of {} ignores conditional puts (If-None-Match), so writers would overwrite each other", .0.display())]
+    Unconditional(PathBuf),
     #[error("run {0:016x} is still being recorded")]
     StillRecording(u64),
     #[error("{} is damaged", .0.display())]
@@ -17,7 +21,7 @@ pub enum Error {
     JustSetAside(PathBuf),
     #[error("the run was removed or rewritten while it was being read; try again")]
     Changed,
-    /// Why a writer takes no batches for now.
+    /// Why a writer takes no batches for now, or a setting cannot be used.
     #[error("{0}")]
     Refusing(String),
 }

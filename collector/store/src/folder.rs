@@ -1,56 +1,83 @@
-//! Where things are in the data folder.
+//! A store: a local folder for logs and unfinished work, and a shelf for all that is sealed.
 
-use std::fs::{self, File};
-use std::io::{ErrorKind, Write};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
 
 use gpuagent_proto::places::create_private_folder;
-use gpuagent_proto::unix_time_ns;
-use nix::fcntl::AT_FDCWD;
-use nix::sys::stat::{UtimensatFlags, utimensat};
-use nix::sys::time::TimeSpec;
+use rayon::prelude::*;
 use tempfile::NamedTempFile;
 
 use crate::error::{At, Error, Result};
 use crate::limits::Limits;
+use crate::location::{BUCKET, Location};
+use crate::shelf::{Bucket, CUBINS, FORMAT, FORMAT_VERSION, Folder, RUNS, Series, Shelf, s3};
 
-const FORMAT_VERSION: &str = "1";
+pub const STAGING: &str = "staging";
 
 #[derive(Clone, Debug)]
 pub struct Store {
     root: PathBuf,
+    pub(crate) shelf: Arc<dyn Shelf>,
     pub(crate) limits: Limits,
 }
 
 impl Store {
-    /// For reading. A folder that does not exist is an empty store.
-    pub fn open(root: &Path) -> Result<Self> {
-        let store = Self { root: std::path::absolute(root).at(root)?, limits: Limits::default() };
-        match fs::read_to_string(store.format_file()) {
-            Ok(found) if found.trim() != FORMAT_VERSION => Err(Error::Format {
-                path: store.root,
-                found: found.trim().into(),
-                expected: FORMAT_VERSION,
-            }),
-            Err(error) if error.kind() != ErrorKind::NotFound => Err(error).at(root),
-            _ => Ok(store),
-        }
+    /// For reading. A folder or a prefix that does not exist is an empty store.
+    pub fn open(location: impl Into<Location>) -> Result<Self> {
+        let store = Self::find(&location.into())?;
+        store.shelf.check_format().map(|_| store)
     }
 
     /// For writing.
-    pub fn create(root: &Path) -> Result<Self> {
-        let store = Self::open(root)?;
-        for folder in [store.logs(), store.runs(), store.cubins(), store.staging()] {
-            create_private_folder(&folder).at(&folder)?;
+    pub fn create(location: impl Into<Location>) -> Result<Self> {
+        Self::find(&location.into())?.prepare()
+    }
+
+    fn find(location: &Location) -> Result<Self> {
+        let root = std::path::absolute(location.folder()).at(&location.data)?;
+        let Some(url) = location.bucket() else {
+            return Ok(Self::on(Arc::new(Folder(root.clone())), root));
+        };
+        let bucket = Bucket::new(s3::connect(&url)?);
+        let owner = Location::from(&root).bucket();
+        if owner.is_some_and(|owner| owner != url) || root.join(FORMAT).exists() {
+            return Err(format!(
+                "it belongs to another store, so {url} needs another local folder"
+            ))
+            .at(&root);
         }
-        if !store.format_file().exists() {
-            let mut file = store.staged_file()?;
-            writeln!(file, "{FORMAT_VERSION}").at(root)?;
-            publish(file, &store.format_file())?;
+        Ok(Self::on(Arc::new(bucket), root))
+    }
+
+    pub(crate) fn on(shelf: Arc<dyn Shelf>, root: PathBuf) -> Self {
+        let limits = if shelf.bucket().is_some() { Limits::of_bucket() } else { Limits::default() };
+        Self { root, shelf, limits }
+    }
+
+    pub(crate) fn prepare(self) -> Result<Self> {
+        let has_format = match self.try_writing().and_then(|()| self.shelf.check_format()) {
+            // A collector that restarts during an outage goes on with its log.
+            Err(Error::Unreachable { .. }) if self.root.join(BUCKET).exists() => true,
+            checked => checked?,
+        };
+        let runs = (!self.is_bucket()).then(|| self.root.join(RUNS));
+        for folder in [self.logs(), self.root.join(CUBINS), self.staging()].iter().chain(&runs) {
+            create_private_folder(folder).at(folder)?;
         }
-        Ok(store)
+        if !has_format {
+            let version = format!("{FORMAT_VERSION}\n");
+            self.shelf.write(&self.location().join(FORMAT), version.into())?;
+        }
+        if self.is_bucket() && !self.root.join(BUCKET).exists() {
+            let url = self.location().display().to_string();
+            self.local().write(&self.root.join(BUCKET), url.into())?;
+        }
+        Ok(self)
+    }
+
+    /// Fails unless a bucket can be written, and takes conditional puts. It leaves nothing there.
+    pub fn try_writing(&self) -> Result<()> {
+        self.shelf.bucket().map_or(Ok(()), |bucket| bucket.now_ns().map(drop))
     }
 
     /// For the writers that are made from it.
@@ -58,89 +85,56 @@ impl Store {
         Self { limits, ..self }
     }
 
-    /// By the clock that dates the files, which is the only one that all hosts share.
-    pub(crate) fn now_ns(&self) -> Result<i64> {
-        // Setting both times to now leaves the reading to the file server, and needs no room.
-        let (path, now) = (self.format_file(), TimeSpec::UTIME_NOW);
-        utimensat(AT_FDCWD, &path, &now, &now, UtimensatFlags::FollowSymlink).at(&path)?;
-        modified_ns(&path)
+    pub fn limits(&self) -> Limits {
+        self.limits
     }
 
-    pub(crate) fn catalog_file(&self) -> PathBuf {
-        self.root.join("catalog.json")
-    }
-
+    /// The folder on this machine: the store itself, or a bucket's local folder.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    fn format_file(&self) -> PathBuf {
-        self.root.join("FORMAT")
+    /// What `--data` takes to name it: the folder, or the bucket's URL.
+    pub fn location(&self) -> &Path {
+        self.shelf.root()
+    }
+
+    pub fn is_bucket(&self) -> bool {
+        self.shelf.bucket().is_some()
+    }
+
+    pub(crate) fn local(&self) -> Folder {
+        Folder(self.root.clone())
+    }
+
+    /// Where a host's part in a run is committed.
+    pub(crate) fn series(&self, run: u64, host: impl FnOnce() -> String) -> Series {
+        if self.is_bucket() { Series::of_host(run, &host()) } else { Series::whole(run) }
+    }
+
+    /// For work that waits on the shelf: in a bucket, all at once.
+    pub(crate) fn each<T: Send, U: Send>(
+        &self,
+        items: Vec<T>,
+        work: impl Fn(T) -> U + Send + Sync,
+    ) -> Vec<U> {
+        if self.is_bucket() {
+            items.into_par_iter().with_max_len(1).map(work).collect()
+        } else {
+            items.into_iter().map(work).collect()
+        }
     }
 
     pub(crate) fn logs(&self) -> PathBuf {
         self.root.join("log")
     }
 
-    pub(crate) fn runs(&self) -> PathBuf {
-        self.root.join("runs")
-    }
-
-    pub(crate) fn run_folder(&self, run: u64) -> PathBuf {
-        self.runs().join(format!("{run:016x}"))
-    }
-
-    pub(crate) fn cubins(&self) -> PathBuf {
-        self.root.join("cubins")
-    }
-
     /// For what is still being written, or already being deleted.
     pub(crate) fn staging(&self) -> PathBuf {
-        self.root.join("staging")
+        self.root.join(STAGING)
     }
 
     pub(crate) fn staged_file(&self) -> Result<NamedTempFile> {
         NamedTempFile::new_in(self.staging()).at(&self.staging())
     }
-}
-
-pub fn modified_ns(path: &Path) -> Result<i64> {
-    let file = path.metadata().at(path)?;
-    Ok(file.mtime().saturating_mul(1_000_000_000).saturating_add(file.mtime_nsec()))
-}
-
-pub fn nanoseconds(duration: Duration) -> i64 {
-    duration.as_nanos().try_into().unwrap_or(i64::MAX)
-}
-
-/// A name for a log: no two writers pick the same.
-pub fn new_id() -> String {
-    format!("{:016x}-{:08x}", unix_time_ns(), fastrand::u32(..))
-}
-
-/// Sorted. A folder that does not exist has none.
-pub fn names_in(folder: &Path) -> Result<Vec<String>> {
-    let entries = match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
-        entries => entries.at(folder)?,
-    };
-    let mut names = Vec::new();
-    for entry in entries {
-        names.extend(entry.at(folder)?.file_name().into_string());
-    }
-    names.sort();
-    Ok(names)
-}
-
-/// Gives a staged file its name, durably.
-pub fn publish(file: NamedTempFile, path: &Path) -> Result<File> {
-    file.as_file().sync_data().at(path)?;
-    let file = file.persist(path).at(path)?;
-    sync_name(path).map(|()| file)
-}
-
-/// A new name survives a power cut only once its folder is synced.
-pub fn sync_name(path: &Path) -> Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    File::open(folder).and_then(|folder| folder.sync_all()).at(folder)
 }

@@ -64,10 +64,11 @@ impl Import {
 
     /// Makes the run the latest, and returns the files that it already had.
     pub fn commit(mut self, run: u64, name: &str) -> Result<Vec<u64>> {
-        let mut repeated = Vec::new();
+        // One series has all of a run's imports, whichever hosts their files name.
+        let (series, mut repeated) = (self.store.series(run, String::new), Vec::new());
         // Again if another import commits meanwhile, as it may have had the same files.
         loop {
-            let history = self.store.history(run)?;
+            let history = self.store.history(series)?;
             for facts in combine(history.commits).0.processes.into_values() {
                 repeated.extend(self.drop_repeat(facts)?);
             }
@@ -75,7 +76,7 @@ impl Import {
             for ProcessFacts { process, .. } in self.draft.manifest.processes.values_mut() {
                 *process = Process { run_name: name.into(), started_ns, ..std::mem::take(process) };
             }
-            if self.draft.commit_after(run, history.cursor.number)? {
+            if self.draft.commit_after(series, history.cursor.number)? {
                 return Ok(repeated);
             }
         }

@@ -7,11 +7,12 @@ use rangemap::RangeInclusiveSet;
 use crate::error::Result;
 use crate::folder::Store;
 use crate::history::Cursor;
+use crate::shelf::Series;
 
 /// Past this it starts again from the files, so that a collector's memory does not grow with age.
 const MAX_ENTRIES: usize = 200_000;
 
-/// A cache of what the manifests say.
+/// A cache of what the manifests say, for one series of each run.
 #[derive(Default)]
 pub struct Ledger {
     /// By run and stream.
@@ -30,17 +31,23 @@ impl Ledger {
     }
 
     pub fn record(&mut self, envelope: &Envelope) {
+        self.forget_if_full();
         let sequences = self.sequences.entry((envelope.run, envelope.stream)).or_default();
         sequences.insert(envelope.sequence..=envelope.sequence);
     }
 
-    /// Learns what any writer has committed of a run, and returns the last commit's number.
-    pub fn catch_up(&mut self, store: &Store, run: u64) -> Result<u64> {
+    fn forget_if_full(&mut self) {
         if self.sequences.len() + self.cursors.len() > MAX_ENTRIES {
             *self = Self::default();
         }
+    }
+
+    /// Learns what any writer has committed, and returns the last commit's number.
+    pub fn catch_up(&mut self, store: &Store, series: Series) -> Result<u64> {
+        self.forget_if_full();
+        let run = series.run;
         let cursor = self.cursors.entry(run).or_default();
-        let history = store.history_after(run, *cursor)?;
+        let history = store.history_after(series, *cursor)?;
         if history.is_whole && cursor.number > 0 {
             // The run may have been removed, and what comes now must not be taken for a repeat.
             self.sequences.retain(|&(other, _), _| other != run);

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! A commit appears by one rename and never changes, so readers need no lock, and any number of
-//! writers can share a folder.
+//! writers can share a folder. With a bucket, only the log stays on this machine: see `shelf`.
 
 mod catalog;
 mod chunks;
@@ -18,12 +18,14 @@ mod commit;
 mod cubins;
 mod error;
 mod facts;
+mod files;
 mod folder;
 mod history;
 mod import;
 mod lanes;
 mod ledger;
 mod limits;
+mod location;
 mod log;
 mod manifest;
 mod outline;
@@ -32,6 +34,8 @@ mod part_builder;
 pub mod rollup;
 mod room;
 mod seal;
+mod shelf;
+mod shelved;
 mod snapshot;
 mod sort;
 mod tables;
@@ -46,8 +50,10 @@ pub use facts::ProcessFacts;
 pub use folder::Store;
 pub use import::Import;
 pub use limits::Limits;
+pub use location::Location;
 pub use outline::{Lane, Outline, RolledUp};
 pub use part::{Detail, Part, Side, Window};
+pub use shelved::PartAddress;
 pub use snapshot::{Run, Snapshot};
 pub use tables::{Activity, Columns, Reading, Sample, Site, Stripe, Striper, Track};
 pub use writer::Writer;

@@ -5,10 +5,12 @@ use std::fs::{File, OpenOptions};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use gpuagent_proto::{Envelope, journal};
 
 use crate::error::{At, Error, Result};
-use crate::folder::{Store, names_in, new_id, publish};
+use crate::files::{names_in, new_id, publish};
+use crate::folder::Store;
 
 const EXTENSION: &str = ".journal";
 pub const DAMAGED_EXTENSION: &str = "damaged";
@@ -20,11 +22,25 @@ pub struct Log {
 
 impl Store {
     pub(crate) fn create_log(&self) -> Result<Log> {
+        self.check_backlog()?;
         let path = self.logs().join(format!("{}{EXTENSION}", new_id()));
         // Locked before it has its name, so that no other writer takes it for abandoned.
         let staged = self.staged_file()?;
         staged.as_file().lock().at(&path)?;
         Ok(Log { file: publish(staged, &path)?, path })
+    }
+
+    fn check_backlog(&self) -> Result<()> {
+        let Some(limit) = self.limits.backlog_bytes else { return Ok(()) };
+        let logs = self.logs_ending(EXTENSION)?.filter_map(|path| path.metadata().ok());
+        match logs.map(|log| log.len()).sum() {
+            bytes if bytes < limit => Ok(()),
+            bytes => Err(Error::Refusing(format!(
+                "{} of logs are still waiting for {}",
+                ByteSize(bytes),
+                self.location().display()
+            ))),
+        }
     }
 
     fn logs_ending(&self, ending: &str) -> Result<impl Iterator<Item = PathBuf>> {

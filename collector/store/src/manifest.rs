@@ -1,28 +1,31 @@
 //! What a commit says of itself, and the checksummed JSON that holds it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::error::{At, Error, Result};
+use crate::error::{Error, Result};
 use crate::facts::ProcessFacts;
 use crate::outline::Outline;
+use crate::shelf::Shelf;
 
 pub const MANIFEST: &str = "manifest.json";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Manifest {
-    /// When the newest of its contents was stored, by [`Store::now_ns`](crate::Store::now_ns).
+    /// When the newest of its contents was stored, by [`Shelf::now_ns`].
     pub stored_ns: i64,
     /// Earlier commits that count no more. They stay a while, for readers that began before.
     pub replaces: BTreeSet<u64>,
     /// What happened before this may have been deleted.
     pub expired_until_ns: Option<i64>,
+    /// In a bucket, the folder that has its tables.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub upload: Option<u64>,
     pub processes: BTreeMap<u64, ProcessFacts>,
     pub parts: Vec<Outline>,
 }
@@ -54,8 +57,8 @@ pub fn to_checked_json(value: &impl Serialize) -> Vec<u8> {
     [opening(&content).as_bytes(), &content, b"}"].concat()
 }
 
-pub fn read_checked_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    let text = fs::read(path).at(path)?;
+pub fn read_checked_json<T: DeserializeOwned>(shelf: &dyn Shelf, path: &Path) -> Result<T> {
+    let text = shelf.read(path)?;
     let halves = text.strip_suffix(b"}").and_then(|text| text.split_at_checked(opening(&[]).len()));
     let content = halves.filter(|(start, content)| *start == opening(content).as_bytes());
     content

@@ -2,19 +2,16 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
+use std::sync::Arc;
 
-use bytes::Bytes;
 use gpuagent_proto::Span;
-use gpuagent_proto::places::private_file;
 
 use crate::chunks::Chunks;
-use crate::error::{At, Error, Result};
-use crate::history::place_aside;
-use crate::manifest::{MANIFEST, Manifest, read_checked_json};
+use crate::error::{Error, Result};
 use crate::outline::Outline;
 use crate::rollup::Totals;
+use crate::shelved::Shelved;
 use crate::tables::{
     Activity, ActivityRow, Checksum, Reading, Row, RowGroup, Sample, Site, Stripe, read_rows,
     stripes, write_rows, write_spans,
@@ -99,7 +96,7 @@ pub struct Tables {
 pub(crate) enum Source {
     /// Just built from the log.
     Memory(Tables),
-    Commit(PathBuf),
+    Commit(Arc<Shelved>),
 }
 
 pub struct Part {
@@ -165,7 +162,7 @@ impl Part {
         let rows = self.rows(commit, "activities")?.into_iter().map(ActivityRow::into_parts);
         let rows: Vec<_> = rows.collect();
         let is_sound = rows.iter().all(|(_, totals)| totals.is_consistent());
-        if is_sound { Ok(rows) } else { Err(self.set_aside(commit, "activities")) }
+        if is_sound { Ok(rows) } else { Err(commit.set_aside(&self.outline, "activities")) }
     }
 
     /// In order of their starts: all the spans that touch the window, and maybe others.
@@ -176,10 +173,10 @@ impl Part {
             }
             Source::Commit(commit) => commit,
         };
-        let Some((_, contents)) = self.contents(commit, side.table())? else {
+        let Some((_, contents)) = commit.contents(&self.outline, side.table())? else {
             return Ok(Chunks::default());
         };
-        let on_damage = move || self.set_aside(commit, side.table());
+        let on_damage = move || commit.set_aside(&self.outline, side.table());
         let groups = RowGroup::touching(contents, window).ok_or_else(on_damage)?;
         Ok(Chunks::stored(groups, detail, self.outline.rows("activities"), on_damage))
     }
@@ -224,46 +221,17 @@ impl Part {
             Source::Memory(tables) => Ok(in_memory(tables).into()),
             Source::Commit(commit) => match self.rows(commit, table)? {
                 rows if rows.iter().all(is_sound) => Ok(rows.into()),
-                _ => Err(self.set_aside(commit, table)),
+                _ => Err(commit.set_aside(&self.outline, table)),
             },
         }
     }
 
-    fn rows<T: Row>(&self, commit: &Path, table: &str) -> Result<Vec<T>> {
-        let Some((path, contents)) = self.contents(commit, table)? else { return Ok(Vec::new()) };
+    fn rows<T: Row>(&self, commit: &Shelved, table: &str) -> Result<Vec<T>> {
+        let Some((path, contents)) = commit.contents(&self.outline, table)? else {
+            return Ok(Vec::new());
+        };
         let rows = read_rows(&path, contents)?;
         let is_whole = rows.len() as u64 == self.outline.rows(table);
-        if is_whole { Ok(rows) } else { Err(self.set_aside(commit, table)) }
-    }
-
-    /// Read whole, so that it can be checked, and so that it does not matter if it is then deleted.
-    fn contents(&self, commit: &Path, table: &str) -> Result<Option<(PathBuf, Bytes)>> {
-        let Some(checksum) = self.outline.files.get(table) else { return Ok(None) };
-        let path = commit.join(table_file(self.outline.number, table));
-        match fs::read(&path).at(&path) {
-            Ok(contents) if checksum.matches(&contents) => Ok(Some((path, contents.into()))),
-            Err(error) if !error.is_gone() => Err(error),
-            _ => Err(self.set_aside(commit, table)),
-        }
-    }
-
-    /// Later readers then do without the table, and say so.
-    fn set_aside(&self, commit: &Path, table: &str) -> Error {
-        // A run that was removed and recorded again has other files under the same names.
-        let manifest = read_checked_json::<Manifest>(&commit.join(MANIFEST));
-        let is_ours = |part: &Outline| {
-            part.number == self.outline.number
-                && part.files.get(table) == self.outline.files.get(table)
-        };
-        if !manifest.is_ok_and(|manifest| manifest.parts.iter().any(is_ours)) {
-            return Error::Changed;
-        }
-        let name = table_file(self.outline.number, table);
-        let (path, aside) = (commit.join(&name), place_aside(commit, &name));
-        // An empty file stands for one that is missing.
-        match private_file().open(&aside).map(|_| fs::rename(&path, &aside)) {
-            Ok(_) => Error::JustSetAside(aside),
-            Err(_) => Error::Damaged(path),
-        }
+        if is_whole { Ok(rows) } else { Err(commit.set_aside(&self.outline, table)) }
     }
 }

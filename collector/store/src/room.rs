@@ -1,6 +1,7 @@
 //! Stops a writer short of a full disk, and lets it go on when there is room again.
 
 use std::io::Write;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -8,6 +9,7 @@ use nix::sys::statvfs::statvfs;
 
 use crate::error::{At, Error, Result};
 use crate::folder::Store;
+use crate::limits::Limits;
 
 /// Enough to seal and compact, and for a spool on the same disk to get going.
 const MOST_RESERVED_BYTES: u64 = 512 << 20;
@@ -15,13 +17,19 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// A quota shows only when a write fails, so a refusal ends only once this much can be written.
 const PROBE_BYTES: u64 = 4 << 20;
 
-impl Store {
-    /// Free bytes, and how many of them are to stay free.
-    pub fn free_space(&self) -> Result<(u64, u64)> {
-        let disk = statvfs(self.root()).at(self.root())?;
+impl Limits {
+    /// Of the disk that a folder is on: free bytes, and how many of them are to stay free.
+    pub fn free_space(&self, folder: &Path) -> Result<(u64, u64)> {
+        let disk = statvfs(folder).at(folder)?;
         let bytes = |blocks: u64| blocks.saturating_mul(disk.fragment_size());
         let reserve = (bytes(disk.blocks()) / 10).min(MOST_RESERVED_BYTES);
-        Ok((bytes(disk.blocks_available()), self.limits.min_free_bytes.unwrap_or(reserve)))
+        Ok((bytes(disk.blocks_available()), self.min_free_bytes.unwrap_or(reserve)))
+    }
+}
+
+impl Store {
+    pub fn free_space(&self) -> Result<(u64, u64)> {
+        self.limits.free_space(self.root())
     }
 }
 

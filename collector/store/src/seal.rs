@@ -1,27 +1,34 @@
 //! Turns logs into commits, and removes runs.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
 
 use gpuagent_proto::Envelope;
 use gpuagent_proto::places::private_file;
+use itertools::Itertools;
 
 use crate::error::{At, Error, Result};
-use crate::folder::{Store, sync_name};
+use crate::files::sync_name;
+use crate::folder::Store;
 use crate::ledger::Ledger;
 use crate::log::{DAMAGED_EXTENSION, Log};
 use crate::outline::RolledUp;
+use crate::shelf::Series;
+use crate::snapshot::process_of;
 
 /// Lets a batch into a commit only if no other commit has it, whichever logs it is in.
 pub struct Sealer {
     store: Store,
-    ledger: Ledger,
+    /// By shard, so that a run's series can be committed to at once.
+    ledgers: BTreeMap<Option<u8>, Ledger>,
     pub roll_up: Option<RolledUp>,
+    /// Those that it has had batches for.
+    pub touched: BTreeSet<Series>,
 }
 
 impl Sealer {
     pub fn new(store: Store) -> Self {
-        Self { store, ledger: Ledger::default(), roll_up: None }
+        Self { store, ledgers: BTreeMap::new(), roll_up: None, touched: BTreeSet::new() }
     }
 
     /// Seals the logs that no living writer holds. One that fails does not hold up the others.
@@ -31,7 +38,10 @@ impl Sealer {
             // A log that is gone by the time we hold its lock has just been sealed by someone else.
             let log = log?;
             if log.file.try_lock().is_ok() && log.path.exists() {
-                outcome = outcome.and(self.seal(&log));
+                match self.seal(&log) {
+                    outage @ Err(Error::Unreachable { .. }) => return outage,
+                    sealed => outcome = outcome.and(sealed),
+                }
             }
         }
         outcome
@@ -41,7 +51,7 @@ impl Sealer {
     pub fn seal(&mut self, log: &Log) -> Result<()> {
         let (runs, mut is_damaged) = log.by_run()?;
         for (run, envelopes) in runs {
-            while !self.commit(run, &envelopes, &mut is_damaged)? {}
+            is_damaged |= self.seal_run(run, envelopes)?;
         }
         if is_damaged {
             let aside = log.path.with_extension(DAMAGED_EXTENSION);
@@ -53,15 +63,39 @@ impl Sealer {
         sync_name(&log.path)
     }
 
+    /// True if any of the batches was invalid.
+    fn seal_run(&mut self, run: u64, envelopes: Vec<Envelope>) -> Result<bool> {
+        let shares = envelopes.into_iter().into_group_map_by(|envelope| {
+            self.store.series(run, || process_of(envelope).unwrap_or_default().host)
+        });
+        self.touched.extend(shares.keys());
+        let mut ledger_of = |series: Series| self.ledgers.remove(&series.shard).unwrap_or_default();
+        let shares = shares.into_iter().map(|(it, share)| (it, share, ledger_of(it))).collect();
+        let outcomes = self.store.each(shares, |(series, envelopes, mut ledger)| {
+            let mut has_invalid = false;
+            while !self.commit(series, &mut ledger, &envelopes, &mut has_invalid)? {}
+            Ok((series, ledger, has_invalid))
+        });
+        // After a failure it is not known what was committed, so the ledgers start again.
+        outcomes.into_iter().fold_ok(false, |any, (series, ledger, has_invalid)| {
+            self.ledgers.insert(series.shard, ledger);
+            any || has_invalid
+        })
+    }
+
     /// False if another writer committed some of the same batches meanwhile.
-    fn commit(&mut self, run: u64, envelopes: &[Envelope], has_invalid: &mut bool) -> Result<bool> {
-        self.ledger.catch_up(&self.store, run)?;
-        let new: Vec<_> = envelopes.iter().filter(|envelope| !self.ledger.has(envelope)).collect();
+    fn commit(
+        &self,
+        series: Series,
+        ledger: &mut Ledger,
+        envelopes: &[Envelope],
+        has_invalid: &mut bool,
+    ) -> Result<bool> {
+        let mut last = ledger.catch_up(&self.store, series)?;
+        let new: Vec<_> = envelopes.iter().filter(|envelope| !ledger.has(envelope)).collect();
         if new.is_empty() {
-            // The log is about to go on the strength of another writer's rename.
-            return sync_name(&self.store.commit_folder(run, 0))
-                .map(|()| true)
-                .or_else(|error| if error.is_gone() { Ok(true) } else { Err(error) });
+            // The log is about to go on the strength of another writer's commit.
+            return self.store.shelf.settle(series).map(|()| true);
         }
         let mut draft = self.store.draft()?;
         draft.roll_up = self.roll_up;
@@ -75,16 +109,13 @@ impl Sealer {
         if draft.manifest.processes.is_empty() {
             return Ok(true);
         }
-        draft.end_part()?;
-        loop {
-            let last = self.ledger.catch_up(&self.store, run)?;
-            if new.iter().any(|envelope| self.ledger.has(envelope)) {
+        while !draft.commit_after(series, last)? {
+            last = ledger.catch_up(&self.store, series)?;
+            if new.iter().any(|envelope| ledger.has(envelope)) {
                 return Ok(false);
             }
-            if draft.commit_after(run, last)? {
-                return Ok(true);
-            }
         }
+        Ok(true)
     }
 }
 
@@ -100,17 +131,6 @@ impl Store {
         if self.snapshot()?.logged.contains_key(&run) {
             return Err(Error::StillRecording(run));
         }
-        self.discard(&self.run_folder(run))
-    }
-
-    /// Moves a folder away before deleting it, so that no reader sees half of it.
-    pub(crate) fn discard(&self, folder: &Path) -> Result<()> {
-        // A rename needs no new block, so this works on a full disk too.
-        let bin = self.staging().join(format!("removed-{:016x}", fastrand::u64(..)));
-        fs::rename(folder, &bin).at(folder)?;
-        sync_name(folder)?;
-        // What cannot go yet, such as a file that is open over NFS, goes with the next clearing.
-        let _ = fs::remove_dir_all(bin);
-        Ok(())
+        self.shelf.discard_run(run)
     }
 }

@@ -39,6 +39,10 @@ struct BatchHead {
     process: Option<Process>,
 }
 
+pub(crate) fn process_of(envelope: &Envelope) -> Option<Process> {
+    BatchHead::decode(&*envelope.batch).ok()?.process
+}
+
 impl Store {
     pub fn snapshot(&self) -> Result<Snapshot> {
         let mut snapshot =
@@ -64,10 +68,15 @@ impl Snapshot {
     pub fn runs(&self) -> Result<Vec<(u64, Process)>> {
         let mut catalog = Catalog::read(&self.store);
         catalog.refresh(&self.store, None)?;
-        let sealed = catalog.runs.into_iter().filter_map(|(id, entry)| Some((id, entry.newest?)));
-        let logged = self.logged.values().flatten().filter_map(|envelope| {
-            Some((envelope.run, BatchHead::decode(&*envelope.batch).ok()?.process?))
-        });
+        let sealed = catalog
+            .entries
+            .into_iter()
+            .filter_map(|(series, entry)| Some((series.run, entry.newest?)));
+        let logged = self
+            .logged
+            .values()
+            .flatten()
+            .filter_map(|envelope| Some((envelope.run, process_of(envelope)?)));
         let mut runs: Vec<_> = sealed.chain(logged).collect();
         runs.sort_by_key(|(_, process)| std::cmp::Reverse(process.started_ns));
         let mut seen = foldhash::HashSet::default();
@@ -76,8 +85,14 @@ impl Snapshot {
     }
 
     pub fn load(&self, id: u64) -> Result<Run> {
-        let history = self.store.history(id)?;
-        let (mut all, mut parts) = combine(history.commits);
+        let (store, mut commits, mut damage) = (&self.store, Vec::new(), Vec::new());
+        for history in store.each(store.shelf.series_of(id)?, |series| store.history(series)) {
+            let mut history = history?;
+            commits.append(&mut history.commits);
+            damage.append(&mut history.damage);
+        }
+        commits.sort_by_key(|commit| commit.manifest.stored_ns);
+        let (mut all, mut parts) = combine(commits);
         let mut unsealed = Builders::default();
         for envelope in self.logged.get(&id).into_iter().flatten() {
             // Sealing names an invalid batch, and keeps its file. Until then it is a missing one.
@@ -93,7 +108,7 @@ impl Snapshot {
             unsealed.map(|(outline, tables)| Part { outline, source: Source::Memory(tables) }),
         );
         let expired_until_ns = all.expired_until_ns;
-        Ok(Run { id, processes: all.processes, parts, expired_until_ns, damage: history.damage })
+        Ok(Run { id, processes: all.processes, parts, expired_until_ns, damage })
     }
 }
 

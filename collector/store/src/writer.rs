@@ -11,12 +11,11 @@ use crate::folder::Store;
 use crate::ledger::Ledger;
 use crate::log::Log;
 use crate::room::Room;
+use crate::shelf::Series;
 use crate::upkeep::Keeper;
 
 /// About a million spans. Every report reads the open log, so this bounds their extra time.
 const SEAL_BYTES: u64 = 12 << 20;
-/// Each part repeats its kernels' names, so a slow stream is left to add up for a while.
-const SEAL_AGE: Duration = Duration::from_secs(600);
 const SEAL_AFTER_QUIET: Duration = Duration::from_secs(10);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
@@ -57,7 +56,10 @@ impl Writer {
 
     /// Call when a run's batches are about to come by a new way, as another writer may have some.
     pub fn expect(&mut self, run: u64) -> Result<()> {
-        self.ledger.catch_up(&self.store, run).map(drop)
+        if self.store.is_bucket() {
+            return Ok(());
+        }
+        self.ledger.catch_up(&self.store, Series::whole(run)).map(drop)
     }
 
     /// Stores all of these valid batches durably and tells which were new. After a failure some may
@@ -88,14 +90,14 @@ impl Writer {
     pub fn seal_if_due(&mut self) {
         let is_due = |open: &OpenLog| {
             open.end >= SEAL_BYTES
-                || open.created.elapsed() >= SEAL_AGE
+                || open.created.elapsed() >= self.store.limits.seal_after
                 || open.written.elapsed() >= SEAL_AFTER_QUIET
         };
+        let is_idle = self.sealing.as_ref().is_none_or(JoinHandle::is_finished);
         if self.open.as_ref().is_some_and(is_due) {
-            self.seal();
-        } else if self.last_round.elapsed() >= UPKEEP_INTERVAL
-            && self.sealing.as_ref().is_none_or(JoinHandle::is_finished)
-        {
+            // Ingest never waits for a bucket. A log that is let go is sealed by the next round.
+            if is_idle || !self.store.is_bucket() { self.seal() } else { self.open = None }
+        } else if is_idle && self.last_round.elapsed() >= UPKEEP_INTERVAL {
             self.start_round(None);
         }
     }

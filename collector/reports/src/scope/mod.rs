@@ -111,7 +111,7 @@ impl Scope {
         let mut remarks: Vec<_> = damage.map(notes::damage).collect();
         let expired_until_ns = runs.iter().map(|run| run.expired_until_ns).collect();
         if runs.is_empty() {
-            let folder = store.root().display();
+            let folder = store.location().display();
             remarks.push(format!(
                 "There are no runs in {folder}. Record one with `gpucollector run -- COMMAND`."
             ));

@@ -1,8 +1,6 @@
 //! Gives instructions their lines, from the cubins in the store.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io::ErrorKind;
 use std::sync::Arc;
 
 use gpucollector_cubins::Cubin;
@@ -53,10 +51,7 @@ impl Flaw {
 
 pub fn load(store: &Store, crc: u64) -> Result<Cubin, Flaw> {
     let damaged = |cause: &dyn ToString| Flaw::Damaged { crc, cause: cause.to_string() };
-    let bytes = fs::read(store.cubin_path(crc)).map_err(|error| match error.kind() {
-        ErrorKind::NotFound => Flaw::NoCubin,
-        _ => damaged(&error),
-    })?;
+    let bytes = store.cubin(crc).map_err(|error| damaged(&error))?.ok_or(Flaw::NoCubin)?;
     Cubin::parse(&bytes).map_err(|error| damaged(&error))
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::catalog::Brief;
-use crate::folder::nanoseconds;
+use crate::files::nanoseconds;
 use crate::part_builder::FULL_BYTES;
 
 const SMALL_WEIGHT: u64 = FULL_BYTES as u64 / 4;
@@ -64,8 +64,13 @@ mod tests {
         let count = 30 * 24 * 60;
         for number in 0..count {
             let stored_ns = number as i64 * 60_000_000_000;
-            let (has_spans, is_remnant) = (true, false);
-            commits.push(Brief { number, stored_ns, bytes: 0, weight: 1, has_spans, is_remnant });
+            commits.push(Brief {
+                number,
+                stored_ns,
+                weight: 1,
+                has_spans: true,
+                ..Brief::default()
+            });
             for numbers in plan(&commits, None) {
                 let merged = commits.extract_if(.., |commit| numbers.contains(&commit.number));
                 let merged =

@@ -1,24 +1,28 @@
 //! Chooses what a rolling window lets go: spans first, then whole commits, then their cubins.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::time::Duration;
 
 use super::rewrite::Change;
 use crate::catalog::Brief;
+use crate::commit::UPLOAD_GRACE;
+use crate::cubins::cubin_name;
 use crate::error::Result;
-use crate::folder::{Store, modified_ns, names_in, nanoseconds};
+use crate::files::nanoseconds;
+use crate::folder::Store;
 use crate::limits::Limits;
+use crate::shelf::{CUBINS, Series};
 
 /// An agent sends a cubin when it is loaded, which is before any batch mentions it.
-const CUBIN_GRACE_NS: i64 = 10_000_000_000;
+const CUBIN_GRACE: Duration = Duration::from_secs(10);
 
-/// Takes every run's commits, and gives the changes to make: to which run, and which commits.
+/// Takes commits, and gives the changes to make: to which series, and which commits.
 pub fn plan(
-    mut commits: Vec<(u64, Brief)>,
+    mut commits: Vec<(Series, Brief)>,
     cubin_bytes: u64,
     limits: &Limits,
     now_ns: i64,
-) -> Vec<(u64, BTreeSet<u64>, Change)> {
+) -> Vec<(Series, BTreeSet<u64>, Change)> {
     commits.sort_by_key(|(_, commit)| commit.stored_ns);
     let remnants: Vec<_> = commits.extract_if(.., |(_, commit)| commit.is_remnant).collect();
     let is_older = |commit: &Brief, windows: i64| {
@@ -34,22 +38,23 @@ pub fn plan(
         limits.max_bytes.map_or(u64::MAX, |max| max.saturating_sub(cubin_bytes).max(max / 2));
 
     let (mut deletions, mut roll_ups) = (BTreeMap::<_, BTreeSet<_>>::new(), Vec::new());
-    for &(run, commit) in &commits {
+    for &(series, commit) in &commits {
         let is_over = raw + rolled_up > room;
         // Totals get half the room at most, or in time they would leave none for new spans.
         if is_older(&commit, 2) || (is_over && !commit.has_spans && rolled_up > room / 2) {
-            deletions.entry(run).or_default().insert(commit.number);
+            deletions.entry(series).or_default().insert(commit.number);
         } else if commit.has_spans && (is_over || is_older(&commit, 1)) {
-            roll_ups.push((run, [commit.number].into(), Change::RollUp));
+            roll_ups.push((series, [commit.number].into(), Change::RollUp));
         } else {
             continue;
         }
         *(if commit.has_spans { &mut raw } else { &mut rolled_up }) -= commit.bytes;
     }
-    for (run, remnant) in remnants {
-        deletions.entry(run).and_modify(|numbers| _ = numbers.insert(remnant.number));
+    for (series, remnant) in remnants {
+        deletions.entry(series).and_modify(|numbers| _ = numbers.insert(remnant.number));
     }
-    let deletions = deletions.into_iter().map(|(run, numbers)| (run, numbers, Change::Delete));
+    let deletions =
+        deletions.into_iter().map(|(series, numbers)| (series, numbers, Change::Delete));
     deletions.chain(roll_ups).collect()
 }
 
@@ -64,16 +69,18 @@ impl Store {
                 return Ok(());
             }
             for facts in run.processes.into_values() {
-                wanted.extend(facts.cubins.iter().map(|&crc| self.cubin_path(crc)));
+                wanted.extend(facts.cubins.iter().map(|&crc| cubin_name(crc)));
                 if !facts.ended {
                     horizon_ns = horizon_ns.min(facts.process.started_ns);
                 }
             }
         }
-        for path in names_in(&self.cubins())?.into_iter().map(|name| self.cubins().join(name)) {
-            let is_old = |time: i64| time.saturating_add(CUBIN_GRACE_NS) < horizon_ns;
-            if !wanted.contains(&path) && modified_ns(&path).is_ok_and(is_old) {
-                let _ = fs::remove_file(path);
+        // What is in other hosts' logs cannot be seen in a bucket.
+        let grace = nanoseconds(if self.is_bucket() { UPLOAD_GRACE } else { CUBIN_GRACE });
+        for cubin in self.shelved_cubins()? {
+            if !wanted.contains(&cubin.name) && cubin.modified_ns.saturating_add(grace) < horizon_ns
+            {
+                self.shelf.delete(&self.location().join(CUBINS).join(cubin.name))?;
             }
         }
         Ok(())

@@ -5,34 +5,38 @@
 
 mod compaction;
 mod expiry;
+mod leftovers;
 mod rewrite;
+mod rota;
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
+use gpuagent_proto::unix_time_ns;
 
-use crate::catalog::{Brief, Catalog, Entry};
+use crate::catalog::{Brief, Catalog};
 use crate::error::{Error, Result};
-use crate::folder::{Store, modified_ns, names_in, nanoseconds};
+use crate::folder::Store;
+use crate::limits::Limits;
 use crate::log::Log;
-use crate::manifest::MANIFEST;
 use crate::outline::RolledUp;
 use crate::seal::Sealer;
+use crate::shelf::Series;
 use rewrite::Change;
+use rota::Rota;
 
 /// The next log waits for a round to end, so what is left after this waits for the next round.
 const ROUND: Duration = Duration::from_secs(2);
-/// How long a report has to read a commit that was replaced after it began.
-const GRACE: Duration = Duration::from_secs(600);
-const GRACE_WHEN_SHORT_OF_ROOM: Duration = Duration::from_secs(10);
 
 pub struct Keeper {
     store: Store,
     sealer: Sealer,
     catalog: Catalog,
+    rota: Rota,
     is_failing: bool,
+    /// The last round left some of the whole store's upkeep undone.
+    is_behind: bool,
     /// Commits have expired since the cubins were last looked through.
     may_have_stray_cubins: bool,
 }
@@ -42,7 +46,9 @@ impl Keeper {
         Self {
             sealer: Sealer::new(store.clone()),
             catalog: Catalog::read(&store),
+            rota: Rota::default(),
             is_failing: false,
+            is_behind: false,
             may_have_stray_cubins: store.limits.is_rolling(),
             store,
         }
@@ -50,40 +56,52 @@ impl Keeper {
 
     pub fn round(&mut self, log: Option<Log>) {
         // Each step goes on after a failure of the one before, as expiry is what frees a full disk.
-        let measured = self.measure();
+        let measured = self.measure().and(self.store.shelve_cubins());
         // A log that fails stays readable, and is unlocked for the next recovery to try again.
-        let sealed = log.map_or(Ok(()), |log| self.sealer.seal(&log));
-        let outcome = measured.and(sealed).and(self.sealer.recover()).and(self.tidy());
-        if let (Err(error), false) = (&outcome, self.is_failing) {
-            tracing::warn!("cannot seal or tidy the store yet: {error}");
+        let sealed = log.map_or(Ok(()), |log| self.sealer.seal(&log)).and(self.sealer.recover());
+        let tidied = self.store.shelf.now_ns().and_then(|now_ns| self.tidy(now_ns));
+        let outcome = measured.and(sealed).and(tidied);
+        match (&outcome, self.is_failing) {
+            (Err(error), false) => tracing::warn!(
+                "cannot seal or tidy the store yet, and what is acknowledged stays in {}: {error}",
+                self.store.logs().display()
+            ),
+            (Ok(()), true) => tracing::info!("the store has caught up with the log"),
+            _ => {}
         }
         self.is_failing = outcome.is_err();
     }
 
-    fn commits(&self) -> impl Iterator<Item = (u64, Brief)> {
-        let runs = self.catalog.runs.iter();
-        runs.flat_map(|(&run, entry)| entry.commits.iter().map(move |&commit| (run, commit)))
+    fn commits(&self) -> impl Iterator<Item = (Series, Brief)> {
+        let entries = self.catalog.entries.iter();
+        entries.flat_map(|(&series, entry)| entry.commits.iter().map(move |&it| (series, it)))
     }
 
     fn cubin_bytes(&self) -> Result<u64> {
-        let size = |name: &String| Some(self.store.cubins().join(name).metadata().ok()?.len());
-        Ok(names_in(&self.store.cubins())?.iter().filter_map(size).sum())
+        Ok(self.store.shelved_cubins()?.iter().map(|cubin| cubin.bytes).sum())
     }
 
     /// Decides whether what is sealed next keeps its spans.
     fn measure(&mut self) -> Result<()> {
         let limits = self.store.limits;
-        if limits.is_rolling() {
+        if limits.is_rolling() || limits.raw_bytes == u64::MAX {
             return Ok(());
         }
-        self.catalog.refresh(&self.store, Some(self.store.now_ns()?))?;
+        let now_ns = self.store.shelf.now_ns()?;
+        if !self.store.is_bucket() {
+            self.catalog.refresh(&self.store, Some(now_ns))?;
+        } else if self.rota.is_due(rota::MEASURING, now_ns) {
+            self.catalog = Catalog::read(&self.store);
+        } else {
+            return Ok(());
+        }
         let bytes: u64 = self.commits().map(|(_, commit)| commit.bytes).sum();
         let is_full = bytes + self.cubin_bytes()? >= limits.raw_bytes;
         if is_full && self.sealer.roll_up.is_none() {
             tracing::warn!(
                 "{} has reached {}, so new captures are kept as totals only. Make room with \
                  `gpucollector rm`, or give `serve` --raw-size, --max-size or --retain",
-                self.store.root().display(),
+                self.store.location().display(),
                 ByteSize(limits.raw_bytes)
             );
         }
@@ -91,77 +109,82 @@ impl Keeper {
         Ok(())
     }
 
-    fn tidy(&mut self) -> Result<()> {
-        let (now_ns, deadline) = (self.store.now_ns()?, Instant::now() + ROUND);
-        self.store.clear_staging(now_ns)?;
-        self.catalog.refresh(&self.store, Some(now_ns))?;
-        let mut outcome = self.delete_leftovers(now_ns);
-
-        let limits = self.store.limits;
-        let expiries = if limits.is_rolling() {
-            expiry::plan(self.commits().collect(), self.cubin_bytes()?, &limits, now_ns)
-        } else {
-            Vec::new()
-        };
-        let merges = self.catalog.runs.iter().flat_map(|(&run, entry)| {
-            let merges = compaction::plan(&entry.commits, limits.retain);
-            merges.into_iter().map(move |numbers| (run, numbers, Change::Merge))
-        });
-        let changes: Vec<_> = expiries.into_iter().chain(merges).collect();
-        for (run, numbers, change) in changes.into_iter().take_while(|_| Instant::now() < deadline)
-        {
-            self.may_have_stray_cubins |= change == Change::Delete;
-            match self.store.rewrite(run, &numbers, change) {
-                Err(Error::Changed) => {}
-                Err(Error::JustSetAside(file)) => tracing::warn!("{}", Error::Damaged(file)),
-                rewritten => outcome = outcome.and(rewritten),
-            }
-        }
-        if std::mem::take(&mut self.may_have_stray_cubins) {
-            outcome = outcome.and(self.store.delete_stray_cubins(now_ns));
-        }
-        outcome.and(self.catalog.save(&self.store))
-    }
-
-    /// Deletes the commits that were replaced long enough ago, and runs that have wholly expired.
-    fn delete_leftovers(&self, now_ns: i64) -> Result<()> {
-        let (free, reserve) = self.store.free_space()?;
-        let is_short = self.store.limits.max_bytes.is_some() || free / 2 < reserve;
-        let grace = nanoseconds(if is_short { GRACE_WHEN_SHORT_OF_ROOM } else { GRACE });
-        let grace =
-            self.store.limits.retain.map_or(grace, |retain| {
-                grace.min(nanoseconds(retain.max(GRACE_WHEN_SHORT_OF_ROOM)))
+    fn tidy(&mut self, now_ns: i64) -> Result<()> {
+        let (store, touched) = (self.store.clone(), std::mem::take(&mut self.sealer.touched));
+        let Some(bucket) = store.shelf.bucket() else {
+            store.clear_staging(now_ns)?;
+            let outcome = self.tidy_all(now_ns);
+            let has_expired = std::mem::take(&mut self.may_have_stray_cubins);
+            return outcome.and(if has_expired {
+                store.delete_stray_cubins(now_ns)
+            } else {
+                Ok(())
             });
-        let untidy = |(_, entry): &(_, &Entry)| entry.has_leftovers || entry.newest.is_none();
-        for (&run, _) in self.catalog.runs.iter().filter(untidy) {
-            let history = self.store.history(run)?;
-            let mut doomed = BTreeSet::<u64>::new();
-            for commit in &history.commits {
-                let replaced_ns = modified_ns(&commit.path.join(MANIFEST));
-                if replaced_ns.is_ok_and(|time| now_ns - time > grace) {
-                    doomed.extend(commit.manifest.replaces.intersection(&history.listed));
-                    let is_all_gone =
-                        history.commits.len() == 1 && commit.manifest.processes.is_empty();
-                    doomed.extend(is_all_gone.then_some(commit.number));
-                }
-            }
-            // In order, so that none outlives the commit that says it was replaced.
-            for &number in &doomed {
-                match self.store.discard(&self.store.commit_folder(run, number)) {
-                    Err(error) if !error.is_gone() => return Err(error),
-                    _ => {}
-                }
-            }
-            if !doomed.is_empty() && doomed == history.listed {
-                for damage in history.damage {
-                    if let Error::Damaged(file) = damage {
-                        let _ = fs::remove_file(file);
-                    }
-                }
-                // Fails, as it should, if the run has just had another commit.
-                let _ = fs::remove_dir(self.store.run_folder(run));
+        };
+        store.clear_staging(unix_time_ns())?;
+        let has_turn = self.rota.has_turn(bucket, rota::TIDYING, now_ns)?;
+        if has_turn {
+            self.catalog = Catalog::read(&store);
+        } else if !self.is_behind {
+            return self.tidy_own(&touched, now_ns);
+        }
+        self.tidy_all(now_ns)?;
+        if self.rota.has_turn(bucket, rota::ORPHANS, now_ns)? {
+            leftovers::delete_orphans(bucket, &self.catalog, now_ns)?;
+            if store.limits.is_rolling() {
+                store.delete_stray_cubins(now_ns)?;
             }
         }
         Ok(())
+    }
+
+    /// Only the series that this writer has just added to, whose share of a size is not known.
+    fn tidy_own(&mut self, own: &BTreeSet<Series>, now_ns: i64) -> Result<()> {
+        self.catalog.update(&self.store, own.iter().map(|&series| (series, None)).collect())?;
+        let limits = Limits { max_bytes: None, ..self.store.limits };
+        self.rewrite(|series| own.contains(&series), limits, now_ns).map(drop)
+    }
+
+    fn tidy_all(&mut self, now_ns: i64) -> Result<()> {
+        self.catalog.refresh(&self.store, Some(now_ns))?;
+        let deleted = self.store.delete_leftovers(&self.catalog, now_ns);
+        let rewritten = self.rewrite(|_| true, self.store.limits, now_ns);
+        self.is_behind = matches!(rewritten, Ok(false));
+        deleted.and(rewritten).and(self.catalog.save(&self.store))
+    }
+
+    /// Expires and merges the commits of some series. False if time ran out.
+    fn rewrite(
+        &mut self,
+        is_ours: impl Fn(Series) -> bool,
+        limits: Limits,
+        now_ns: i64,
+    ) -> Result<bool> {
+        let deadline = Instant::now() + ROUND;
+        let cubin_bytes = limits.max_bytes.map_or(Ok(0), |_| self.cubin_bytes())?;
+        let commits = self.commits().filter(|&(series, _)| limits.is_rolling() && is_ours(series));
+        let mut changes = expiry::plan(commits.collect(), cubin_bytes, &limits, now_ns);
+        for (&series, entry) in self.catalog.entries.iter().filter(|(series, _)| is_ours(**series))
+        {
+            let merges = compaction::plan(&entry.commits, limits.retain);
+            changes.extend(merges.into_iter().map(|numbers| (series, numbers, Change::Merge)));
+        }
+        if self.store.is_bucket() {
+            // Writers that are at it together would otherwise all make the same change.
+            fastrand::shuffle(&mut changes);
+        }
+        let mut outcome = Ok(true);
+        for (series, numbers, change) in changes {
+            if Instant::now() >= deadline {
+                return outcome.map(|_| false);
+            }
+            self.may_have_stray_cubins |= change == Change::Delete;
+            match self.store.rewrite(series, &numbers, change) {
+                Err(Error::Changed) => self.catalog.doubt(series),
+                Err(Error::JustSetAside(file)) => tracing::warn!("{}", Error::Damaged(file)),
+                rewritten => outcome = outcome.and(rewritten.map(|()| true)),
+            }
+        }
+        outcome
     }
 }

@@ -6,6 +6,7 @@ use crate::error::{Error, Result};
 use crate::folder::Store;
 use crate::history::combine;
 use crate::outline::RolledUp;
+use crate::shelf::Series;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Change {
@@ -16,8 +17,15 @@ pub enum Change {
 
 impl Store {
     /// Fails with [`Error::Changed`] if another writer has replaced or removed any of them.
-    pub(super) fn rewrite(&self, run: u64, numbers: &BTreeSet<u64>, change: Change) -> Result<()> {
-        let history = self.history(run)?;
+    pub(super) fn rewrite(
+        &self,
+        series: Series,
+        numbers: &BTreeSet<u64>,
+        change: Change,
+    ) -> Result<()> {
+        // Only later commits can have replaced them, but any may share a process with them.
+        let first = numbers.first().filter(|_| change != Change::Delete);
+        let history = self.history_from(series, first.map_or(0, |&first| first))?;
         let (chosen, others): (Vec<_>, Vec<_>) =
             history.commits.into_iter().partition(|commit| numbers.contains(&commit.number));
         if chosen.len() < numbers.len() {
@@ -45,8 +53,8 @@ impl Store {
         }
 
         let mut cursor = history.cursor;
-        while !draft.commit_after(run, cursor.number)? {
-            let news = self.history_after(run, cursor)?;
+        while !draft.commit_after(series, cursor.number)? {
+            let news = self.history_after(series, cursor)?;
             if news.is_whole || !news.replaced.is_disjoint(numbers) {
                 return Err(Error::Changed);
             }

@@ -22,8 +22,8 @@ pub fn line(scope: &Scope, report: &str, kernel: Option<String>) -> String {
     if scope.window.to_ns < i64::MAX {
         add("--to", format!("@{}", scope.window.to_ns));
     }
-    if scope.store.root() != places::data_folder() {
-        add("--data", scope.store.root().to_string_lossy().into());
+    if scope.store.location() != places::data_folder() {
+        add("--data", scope.store.location().to_string_lossy().into());
     }
     let is_plain = |name: &str| !name.starts_with('-') && !name.contains(char::is_control);
     match &scope.cast.runs[..] {

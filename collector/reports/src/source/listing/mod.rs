@@ -6,8 +6,6 @@
 mod lines;
 mod rows;
 
-use std::path::Path;
-
 use itertools::Itertools;
 pub use lines::{File, Line};
 use regex::Regex;
@@ -29,7 +27,7 @@ pub type Sass = std::collections::HashMap<u64, String>;
 pub trait Desk {
     /// `path` comes from a cubin, and is not to be trusted.
     fn source(&self, path: &str) -> std::result::Result<Vec<u8>, String>;
-    fn sass(&self, cubin: &Path, symbol_index: usize) -> std::result::Result<Sass, String>;
+    fn sass(&self, cubin: &[u8], symbol_index: usize) -> std::result::Result<Sass, String>;
 }
 
 #[derive(clap::Args)]
@@ -147,11 +145,12 @@ fn disassemble(
         )
     });
     for &crc in crcs.iter().take(MAX_DISASSEMBLED_CUBINS) {
-        let cubin = super::resolve::load(&scope.store, crc).ok();
+        let Ok(Some(bytes)) = scope.store.cubin(crc) else { continue };
+        let cubin = gpucollector_cubins::Cubin::parse(&bytes).ok();
         let Some(symbol) = cubin.and_then(|cubin| cubin.symbol_index(&kernel.raw)) else {
             continue;
         };
-        match desk.sass(&scope.store.cubin_path(crc), symbol) {
+        match desk.sass(&bytes, symbol) {
             Ok(mut sass) => {
                 for sampled in &mut *sampled {
                     if let Some((_, offset)) = stored_in(sampled).filter(|at| at.0 == crc) {

@@ -1,0 +1,93 @@
+//! Where a commit's tables are, and what becomes of one that is damaged.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+use crate::folder::Store;
+use crate::manifest::{MANIFEST, Manifest, read_checked_json};
+use crate::outline::Outline;
+use crate::part::{Part, Source, table_file};
+use crate::shelf::{DAMAGED, Series, Shelf};
+
+pub struct Shelved {
+    shelf: Arc<dyn Shelf>,
+    series: Series,
+    number: u64,
+    upload: Option<u64>,
+}
+
+/// All that another process needs to read a part, once it has opened the same store.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PartAddress {
+    series: Series,
+    number: u64,
+    upload: Option<u64>,
+    outline: Outline,
+}
+
+impl Part {
+    /// `None` for one that is still only in this machine's log.
+    pub fn address(&self) -> Option<PartAddress> {
+        let Source::Commit(place) = &self.source else { return None };
+        let Shelved { series, number, upload, .. } = **place;
+        Some(PartAddress { series, number, upload, outline: self.outline.clone() })
+    }
+}
+
+impl Store {
+    /// Reads nothing yet.
+    pub fn part(&self, PartAddress { series, number, upload, outline }: PartAddress) -> Part {
+        let place = Shelved::new(&self.shelf, series, number, upload);
+        Part { outline, source: Source::Commit(place.into()) }
+    }
+}
+
+impl Shelved {
+    pub fn new(shelf: &Arc<dyn Shelf>, series: Series, number: u64, upload: Option<u64>) -> Self {
+        Self { shelf: shelf.clone(), series, number, upload }
+    }
+
+    fn folder(&self) -> PathBuf {
+        self.shelf.commit_folder(self.series, self.number)
+    }
+
+    fn path(&self, part: &Outline, table: &str) -> PathBuf {
+        let folder = match self.shelf.bucket().zip(self.upload) {
+            Some((bucket, upload)) => bucket.upload_folder(self.series, upload),
+            None => self.folder(),
+        };
+        folder.join(table_file(part.number, table))
+    }
+
+    /// Read whole, so that it can be checked, and so that it does not matter if it is then deleted.
+    pub fn contents(&self, part: &Outline, table: &str) -> Result<Option<(PathBuf, Bytes)>> {
+        let Some(checksum) = part.files.get(table) else { return Ok(None) };
+        let path = self.path(part, table);
+        match self.shelf.read(&path) {
+            Ok(contents) if checksum.matches(&contents) => Ok(Some((path, contents))),
+            Err(error) if !error.is_gone() => Err(error),
+            _ => Err(self.set_aside(part, table)),
+        }
+    }
+
+    /// Later readers then do without the table, and say so.
+    pub fn set_aside(&self, part: &Outline, table: &str) -> Error {
+        // A run that was removed and recorded again has other files under the same names.
+        let manifest = read_checked_json::<Manifest>(&*self.shelf, &self.folder().join(MANIFEST));
+        let is_ours =
+            |it: &Outline| it.number == part.number && it.files.get(table) == part.files.get(table);
+        if !manifest.is_ok_and(|it| it.upload == self.upload && it.parts.iter().any(is_ours)) {
+            return Error::Changed;
+        }
+        // Beside the commit, where every reader of the run sees it.
+        let aside = self.folder().with_extension(table_file(part.number, table) + DAMAGED);
+        match self.shelf.set_aside(&self.path(part, table), &aside) {
+            Ok(()) => Error::JustSetAside(aside),
+            Err(_) => Error::Damaged(self.path(part, table)),
+        }
+    }
+}
