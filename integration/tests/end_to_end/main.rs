@@ -17,6 +17,7 @@ mod harmless;
 mod identity;
 mod import;
 mod injection;
+mod install;
 mod metrics;
 mod output;
 mod recordings;
