@@ -27,6 +27,11 @@ pub fn program(package: &str, version: &str, binary: &str) -> Option<PathBuf> {
     Some(folder.join("env/bin").join(binary))
 }
 
+/// For a program that conda-forge lacks, and `scripts/test` installs. Skips as [`program`] does.
+pub fn installed(binary: &str) -> Option<PathBuf> {
+    on_path(binary).or_else(|| crate::skip(&format!("{binary} is not on PATH")))
+}
+
 fn on_path(binary: &str) -> Option<PathBuf> {
     env::split_paths(&env::var_os("PATH")?).map(|bin| bin.join(binary)).find(|path| path.is_file())
 }
