@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::{assert_contains, assert_has};
 
 const MANUAL: &str = include_str!("../../../docs/sql.md");
+const TABLES: &str = include_str!("../../../docs/tables.md");
 
 const SAMPLED: &str = "
     module 1 bytes=cubin
@@ -206,9 +207,9 @@ fn the_manual_has_every_column_and_its_examples_give_rows() {
     let ours: Vec<_> = tables.iter().filter(|table| table["table_schema"] == "public").collect();
     assert_eq!(ours.len(), 11);
     for table in ours.iter().map(|table| table["table_name"].as_str().unwrap()) {
-        assert_contains!(MANUAL, &format!("| `{table}` |"));
+        assert_contains!(TABLES, &format!("| `{table}` |"));
         for column in rows(&sandbox, "", &format!("DESCRIBE {table}")) {
-            assert_contains!(MANUAL, &format!("`{}`", column["column_name"].as_str().unwrap()));
+            assert_contains!(TABLES, &format!("`{}`", column["column_name"].as_str().unwrap()));
         }
     }
 
