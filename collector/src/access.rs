@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use gpuagent_proto::access::tls::Identity;
-use gpuagent_proto::access::{Address, Port};
+use gpuagent_proto::access::{Address, Collector, Credentials, Port};
 use gpuagent_proto::{Role, places};
 use gpucollector_server::{Access, DEFAULT_MAX_CONNECTIONS, Server, token_file};
 use gpucollector_store::Store;
@@ -36,6 +37,9 @@ pub struct Options {
     /// Refuse clients beyond this many at once
     #[arg(long, value_name = "N", default_value_t = DEFAULT_MAX_CONNECTIONS, value_parser = clap::value_parser!(u32).range(1..))]
     max_connections: u32,
+    /// Show what the collector at this address receives in the live view too. May be repeated
+    #[arg(long, value_name = "ADDR", value_delimiter = ',')]
+    peer: Vec<Address>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -45,7 +49,7 @@ enum Switch {
 }
 
 impl Options {
-    pub fn access(self, place: &Place, page: Option<Port>) -> Access {
+    pub fn access(self, place: &Place, page: Option<Port>) -> Result<Access> {
         let mut addresses = self.listen;
         if addresses.is_empty() {
             addresses.extend(place.collector.clone());
@@ -54,7 +58,7 @@ impl Options {
             addresses.insert(0, Address::Unix(places::default_socket()));
         }
         let files = self.tls_cert.zip(self.tls_key);
-        Access {
+        Ok(Access {
             addresses,
             page,
             identity: files.map(|(certificate, key)| Identity { certificate, key }),
@@ -62,8 +66,17 @@ impl Options {
             trusted_network: self.trusted_network,
             keeps_cubins: self.cubins == Switch::On,
             max_connections: self.max_connections,
-        }
+            peers: as_reader(self.peer)?,
+        })
     }
+}
+
+/// Each with the reader's credentials, from the environment.
+pub fn as_reader(addresses: Vec<Address>) -> Result<Vec<Collector>> {
+    let collector = |address| {
+        Ok(Collector { address, credentials: Credentials::from_environment(Role::Reader)? })
+    };
+    addresses.into_iter().map(collector).collect()
 }
 
 /// Names the tokens' files, never the tokens.

@@ -89,7 +89,7 @@ pub fn serve(place: &Place, options: Options) -> Result<()> {
 
     let store = Store::create(place.location())?;
     let store = store.clone().with_limits(options.disk.limits(store.limits()));
-    let access = options.access.access(place, options.page.port());
+    let access = options.access.access(place, options.page.port())?;
     let runtime = client::runtime()?;
     let served = runtime.block_on(async {
         let stop = asked_to_stop()?;

@@ -9,6 +9,17 @@ use crate::units::{counted, duration};
 
 pub const SIMULATED: &str = "Simulated data: it did not come from a real GPU.";
 
+/// Each of a thousand ranks may have the same to say.
+pub fn a_few(notes: impl IntoIterator<Item = String>) -> Vec<String> {
+    const SHOWN: usize = 5;
+    let mut notes = notes.into_iter();
+    let mut shown: Vec<_> = notes.by_ref().take(SHOWN).collect();
+    if let more @ 1.. = notes.count() as u64 {
+        shown.push(format!("… and {}.", counted(more, "more such note")));
+    }
+    shown
+}
+
 pub fn loss(cause: Cause, count: u64) -> String {
     let noun = match cause.unit() {
         LossUnit::Records => "record",

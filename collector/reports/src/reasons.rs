@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::answer::weighted_percent;
@@ -51,7 +52,7 @@ pub fn unknown_note(reason: &str) -> Option<String> {
         .then(|| format!("{reason:?} is not a known stall reason. They are: {}.", known()))
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Count {
     pub samples: u64,
     pub not_issued: u64,
@@ -74,7 +75,7 @@ impl std::ops::AddAssign for Count {
 }
 
 /// The samples of one thing, by reason.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stalls {
     pub all: Count,
     by_reason: Vec<(Box<str>, Count)>,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use gpuagent_proto::Role;
 use gpuagent_proto::access::tls::{self, Identity, TlsAcceptor};
-use gpuagent_proto::access::{Address, Port, Token};
+use gpuagent_proto::access::{Address, Collector, Port, Token};
 use gpuagent_proto::places::create_private_folder;
 use gpucollector_store::Store;
 use tokio::net::TcpListener;
@@ -26,6 +26,8 @@ pub struct Access {
     pub trusted_network: bool,
     pub keeps_cubins: bool,
     pub max_connections: u32,
+    /// The collectors whose live data its viewers see too.
+    pub peers: Vec<Collector>,
 }
 
 pub fn token_file(store: &Store, role: Role) -> PathBuf {
@@ -50,6 +52,7 @@ impl Access {
             trusted_network: false,
             keeps_cubins: true,
             max_connections: DEFAULT_MAX_CONNECTIONS,
+            peers: Vec::new(),
         }
     }
 

@@ -9,6 +9,7 @@ mod guest;
 mod ingest;
 mod listener;
 mod metrics;
+mod peers;
 mod pickup;
 mod query;
 mod routes;
@@ -76,7 +77,7 @@ impl Server {
             store: store.clone(),
             committer: committer.clone(),
         };
-        let viewers = Viewers::new(feed);
+        let viewers = Viewers::new(feed, access.peers.clone());
         let query = query::Service {
             agents,
             store,

@@ -54,10 +54,21 @@ fn parse<T: DeserializeOwned>(request: &Request<Json>) -> Result<T, Status> {
     serde_json::from_slice(&request.get_ref().text).map_err(invalid)
 }
 
+fn stream(
+    seat: Result<mpsc::Receiver<Bytes>, ViewerRefusal>,
+) -> Result<Response<BoxStream<Json>>, Status> {
+    let texts = seat.map_err(|refusal| match refusal {
+        ViewerRefusal::Full => Status::resource_exhausted(refusal.to_string()),
+        ViewerRefusal::Invalid(error) => invalid(error),
+    })?;
+    Ok(Response::new(Box::pin(ReceiverStream::new(texts).map(|text| Ok(Json { text })))))
+}
+
 #[tonic::async_trait]
 impl Query for Service {
     type ReportStream = ReceiverStream<Result<ReportPiece, Status>>;
     type TailStream = BoxStream<Json>;
+    type GlimpseStream = BoxStream<Json>;
 
     async fn describe(&self, _: Request<DescribeRequest>) -> Result<Response<Description>, Status> {
         let data_folder = Bytes::copy_from_slice(self.store.root().as_os_str().as_bytes());
@@ -85,11 +96,14 @@ impl Query for Service {
     }
 
     async fn tail(&self, request: Request<Json>) -> Result<Response<Self::TailStream>, Status> {
-        let frames = self.viewers.watch(parse(&request)?).map_err(|refusal| match refusal {
-            ViewerRefusal::Full => Status::resource_exhausted(refusal.to_string()),
-            ViewerRefusal::Invalid(error) => invalid(error),
-        })?;
-        Ok(Response::new(Box::pin(ReceiverStream::new(frames).map(|text| Ok(Json { text })))))
+        stream(self.viewers.watch(parse(&request)?))
+    }
+
+    async fn glimpse(
+        &self,
+        request: Request<Json>,
+    ) -> Result<Response<Self::GlimpseStream>, Status> {
+        stream(self.viewers.glimpses(parse(&request)?))
     }
 
     async fn control(&self, request: Request<Json>) -> Result<Response<Json>, Status> {

@@ -1,23 +1,23 @@
 //! `tail`.
 
+mod devices;
 mod gauges;
 mod plain;
 mod screen;
 
 use std::io::{self, IsTerminal, Write};
+use std::ops::Deref;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use gpucollector_reports::live::{self, DeviceNow, Frame};
-use gpucollector_reports::units;
-use gpucollector_server::TailRequest;
+use gpuagent_proto::access::Address;
+use gpucollector_reports::live;
+use gpucollector_server::{TailRequest, Viewers};
 use screen::Screen;
 
 use crate::cli::Place;
 use crate::client::{self, Client};
-use crate::{say, serve};
-
-const NO_WORK: &str = "no work has finished lately";
+use crate::{access, say, serve};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -30,6 +30,9 @@ pub struct Options {
     /// Stop after this long, such as 30s
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     duration: Option<Duration>,
+    /// Also show what the collector at this address receives. May be repeated
+    #[arg(long, value_name = "ADDR", value_delimiter = ',')]
+    peer: Vec<Address>,
     #[command(flatten)]
     live: live::Options,
 }
@@ -46,14 +49,28 @@ enum Format {
 }
 
 pub fn tail(place: &Place, options: Options) -> Result<()> {
+    let Options { format, interval, duration, peer: mut peers, live } = options;
+    let format =
+        format.unwrap_or(if io::stdout().is_terminal() { Format::Screen } else { Format::Lines });
+    let usual = Duration::from_millis(if format == Format::Lines { 500 } else { 100 });
+    let request = TailRequest { options: live, interval: interval.unwrap_or(usual) };
     client::runtime()?.block_on(async {
-        let mut client = match &place.collector {
-            Some(address) => Client::reach(address).await?,
-            None => Client::discover(place.named_folder().as_deref()).await.into_iter().next().context(
-                "no collector is running here; start `gpucollector serve` or `gpucollector run` first",
-            )?,
+        let found = match &place.collector {
+            Some(address) => Some(Client::reach(address).await?),
+            None => Client::discover(place.named_folder().as_deref()).await.into_iter().next(),
         };
-        if follow(&mut client, options).await? == End::CollectorStopped {
+        let end = if peers.is_empty() {
+            let mut client = found.context(
+                "no collector is running here; start `gpucollector serve` or `gpucollector run` first",
+            )?;
+            let mut frames = client.tail(&request).await?;
+            follow(async || Some(frames.message().await.ok()??.text), format, duration).await?
+        } else {
+            peers.extend(found.map(|client| client.address));
+            let mut frames = Viewers::of(access::as_reader(peers)?).watch(request)?;
+            follow(async || frames.recv().await, format, duration).await?
+        };
+        if end == End::CollectorStopped {
             say("the collector has stopped");
         }
         Ok(())
@@ -66,27 +83,20 @@ enum End {
     Asked,
 }
 
-async fn follow(client: &mut Client, options: Options) -> Result<End> {
-    let format = options.format.unwrap_or(if io::stdout().is_terminal() {
-        Format::Screen
-    } else {
-        Format::Lines
-    });
-    let interval = options.interval.unwrap_or(Duration::from_millis(if format == Format::Lines {
-        500
-    } else {
-        100
-    }));
-    let mut frames = client.tail(&TailRequest { options: options.live, interval }).await?;
+async fn follow<Json: Deref<Target = [u8]>>(
+    mut next_frame: impl AsyncFnMut() -> Option<Json>,
+    format: Format,
+    duration: Option<Duration>,
+) -> Result<End> {
     let mut screen = (format == Format::Screen).then(Screen::open).transpose()?;
     let (stop, time_up) =
-        (serve::asked_to_stop()?, tokio::time::sleep(options.duration.unwrap_or(Duration::MAX)));
+        (serve::asked_to_stop()?, tokio::time::sleep(duration.unwrap_or(Duration::MAX)));
     tokio::pin!(stop, time_up);
     loop {
         let text = tokio::select! {
-            frame = frames.message() => match frame {
-                Ok(Some(frame)) => frame.text,
-                _ => return Ok(End::CollectorStopped),
+            frame = next_frame() => match frame {
+                Some(text) => text,
+                None => return Ok(End::CollectorStopped),
             },
             Some(quit) = async { Some(screen.as_mut()?.until_quit().await) } => return quit.map(|()| End::Asked),
             () = &mut stop => return Ok(End::Asked),
@@ -106,28 +116,4 @@ async fn follow(client: &mut Client, options: Options) -> Result<End> {
 
 fn percent(share: Option<f64>) -> String {
     share.map_or("-".into(), |share| format!("{share:.1}%"))
-}
-
-/// With its host, if the frame has several.
-fn device_name(frame: &Frame, device: &DeviceNow) -> String {
-    let one_host = frame.devices.iter().all(|other| other.host == device.host);
-    let name = format!(
-        "{} GPU {} {}",
-        if one_host { "" } else { &device.host },
-        device.device,
-        device.gpu.as_deref().unwrap_or("")
-    );
-    name.trim().into()
-}
-
-fn device_activity(device: &DeviceNow) -> String {
-    let work = match device.launches_per_s {
-        Some(rate) => format!(
-            "busy {}, {} launches/s",
-            percent(device.busy_pct),
-            units::count(rate.round() as u64)
-        ),
-        None => NO_WORK.into(),
-    };
-    format!("{work}, sampled {} of the time", percent(device.coverage_pct))
 }

@@ -7,17 +7,20 @@ use gpucollector_reports::live::{Frame, KernelNow};
 use gpucollector_reports::units;
 
 use super::gauges::{gauges, in_words};
-use super::{device_activity, device_name, percent};
+use super::{devices, percent};
 
 const REASONS_SHOWN: usize = 5;
+const MOST_DEVICES: usize = 16;
 
 pub fn lines(frame: &Frame) -> String {
-    let devices = frame.devices.iter().map(|device| {
-        format!("device {}: {}", device_name(frame, device), device_activity(device))
+    let (overview, shown) = devices::within(frame, MOST_DEVICES);
+    let overview = overview.map(|overview| format!("job    {overview}"));
+    let devices = shown.iter().map(|device| {
+        format!("device {}: {}", devices::name(frame, device), devices::activity(device))
     });
-    let counters = frame.devices.iter().filter_map(|device| {
+    let counters = shown.iter().filter_map(|device| {
         let values = in_words(&gauges(device.whole_device.as_ref()?));
-        Some(format!("whole  {}, other programs included: {values}", device_name(frame, device)))
+        Some(format!("whole  {}, other programs included: {values}", devices::name(frame, device)))
     });
     let stalls = frame.stalls.iter().take(REASONS_SHOWN).map(|stall| {
         format!(
@@ -37,7 +40,7 @@ pub fn lines(frame: &Frame) -> String {
     });
     let notes = frame.notes.iter().map(|note| format!("note   {note}"));
     let now = humantime::format_rfc3339_seconds(SystemTime::now());
-    let lines = devices.chain(counters).chain(stalls).chain(kernels).chain(notes);
+    let lines = itertools::chain!(overview, devices, counters, stalls, kernels, notes);
     lines.map(|line| format!("{now} {}\n", printable(&line))).collect::<String>() + "\n"
 }
 

@@ -5,7 +5,6 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use anyhow::Result;
 use gpucollector_render::{bar, fit, printable};
 use gpucollector_reports::live::{DeviceNow, Frame, KernelNow, ReasonRow};
-use gpucollector_reports::units;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyCode, KeyModifiers};
 use ratatui::layout::{Constraint, Layout};
@@ -16,7 +15,7 @@ use tokio::sync::mpsc;
 
 use super::gauges::{Gauge, gauges, in_words};
 use super::plain::verdict;
-use super::{NO_WORK, device_name, percent};
+use super::{devices, percent};
 
 /// The commonest reasons, in the terminal colours nearest to Okabe and Ito's colour-blind set.
 const COLOURS: [(&str, u8); 7] = [
@@ -116,15 +115,17 @@ fn body(frame: &Frame, width: usize, height: usize) -> Vec<Line<'static>> {
     let title = format!("gpuagent  {}", printable(&frame.runs.join(", ")));
     let hint = format!("  the last {} s; q quits", frame.window_ns as f64 / 1e9);
     let mut lines = vec![Line::from(vec![title.bold(), hint.dim()]), Line::default()];
-    lines.extend(frame.devices.iter().take(height / 3).map(|device| {
+    let (overview, shown) = devices::within(frame, height / 3);
+    lines.extend(overview.map(|overview| Line::from(overview.bold())));
+    lines.extend(shown.iter().map(|device| {
         row(
-            &device_name(frame, device),
+            &devices::name(frame, device),
             percent(device.busy_pct),
             vec![plain_bar(device.busy_pct)],
             &activity(device),
         )
     }));
-    lines.extend(counters(frame, width, height / 4));
+    lines.extend(counters(frame, &shown, width, height / 4));
 
     let rows_left = height.saturating_sub(lines.len() + 4);
     let reason_rows = rows_left.saturating_sub(frame.kernels.len()).max(rows_left / 2);
@@ -159,16 +160,21 @@ fn body(frame: &Frame, width: usize, height: usize) -> Vec<Line<'static>> {
 
 /// Follows the device's busy share.
 fn activity(device: &DeviceNow) -> String {
-    let launches = |rate: f64| format!("busy, {} launches/s", units::count(rate.round() as u64));
-    let work = device.launches_per_s.map_or(NO_WORK.into(), launches);
+    let launches = |rate: f64| format!("busy, {}", devices::launches(rate));
+    let work = device.launches_per_s.map_or(devices::NO_WORK.into(), launches);
     let sampled = device.coverage_pct.map(|pct| format!(", {pct:.0}% sampled"));
     work + &sampled.unwrap_or_default()
 }
 
 /// Each device's gauges side by side, or a line for each device if those need more than `height`.
-fn counters(frame: &Frame, width: usize, height: usize) -> Vec<Line<'static>> {
-    let devices = frame.devices.iter().filter_map(|device| {
-        let name = printable(&device_name(frame, device)).into_owned();
+fn counters(
+    frame: &Frame,
+    shown: &[&DeviceNow],
+    width: usize,
+    height: usize,
+) -> Vec<Line<'static>> {
+    let devices = shown.iter().filter_map(|device| {
+        let name = printable(&devices::name(frame, device)).into_owned();
         Some((name, gauges(device.whole_device.as_ref()?)))
     });
     let devices: Vec<_> = devices.collect();

@@ -20,6 +20,7 @@ mod injection;
 mod install;
 mod metrics;
 mod output;
+mod peers;
 mod prometheus;
 mod recordings;
 mod run;

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use gpuagent_proto::Device;
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::{DeviceNow, MEMORY};
 use crate::answer::{non_empty, percent};
@@ -16,8 +17,7 @@ const USUAL_DELAY: Duration = Duration::from_millis(800);
 /// 64 MiB. A device that does more than this within `MEMORY` is judged on a shorter time.
 const MAX_INTERVALS: usize = 4 << 20;
 
-/// In the order in which devices are shown.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeviceKey {
     pub host: String,
     /// Its UUID, or the process and number if that is unknown.
@@ -122,6 +122,11 @@ impl LiveDevice {
             coverage_pct,
             whole_device: (!means.is_empty()).then(|| interpret(&means, &self.description).0),
         }
+    }
+
+    /// On the device's own clock.
+    pub fn last_start_ns(&self) -> Option<i64> {
+        self.updates.iter().filter_map(|(_, update)| Some(update.intervals.last()?.0)).max()
     }
 
     /// On the device's own clock. Absent if no work has finished lately: a long kernel and an idle

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use gpuagent_proto::{Cause, Device, Kind, Process};
+use serde::{Deserialize, Serialize};
 
 use super::device::{DeviceKey, LiveDevice, Update};
 use super::{Arrival, Live};
@@ -14,13 +15,22 @@ use crate::reasons::{Count, Stalls};
 /// Few kernels run for longer.
 const STUCK_SECONDS: u64 = 5;
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct KernelSums {
     pub launches: u64,
     pub total_ns: u64,
     pub stalls: Stalls,
     /// Of all reasons, whatever `--reason` says.
     pub weight: u128,
+}
+
+impl KernelSums {
+    pub fn merge(&mut self, other: &Self) {
+        self.launches += other.launches;
+        self.total_ns += other.total_ns;
+        self.stalls.merge(&other.stalls);
+        self.weight += other.weight;
+    }
 }
 
 pub struct Digest {

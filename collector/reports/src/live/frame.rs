@@ -9,13 +9,15 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::digest::KernelSums;
-use super::{Counters, Live, MEMORY, ReasonRow};
+use super::{Counters, Glimpse, Live, MEMORY, ReasonRow};
 use crate::answer::{percent, weighted_percent};
-use crate::reasons::{self, Stalls};
+use crate::reasons;
 use crate::report::reason_rows;
 use crate::{Name, notes};
 
 const DEFAULT_KERNELS: usize = 10;
+const FELL_BEHIND: &str =
+    "This view fell behind and skipped some batches. They are stored all the same.";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Frame {
@@ -61,29 +63,71 @@ pub struct KernelNow {
     pub stalls: Vec<ReasonRow>,
 }
 
-impl KernelSums {
-    fn merge(&mut self, other: &Self) {
-        self.launches += other.launches;
-        self.total_ns += other.total_ns;
-        self.stalls.merge(&other.stalls);
-        self.weight += other.weight;
+impl Live {
+    /// Of this collector's batches and the glimpses of others, each of which must come once.
+    pub fn frame<'a>(&mut self, now: Instant, others: impl Iterator<Item = &'a Glimpse>) -> Frame {
+        let own = self.glimpse(now);
+        let mut seen = vec![&own];
+        others.for_each(|other| seen.push(other));
+        let (mut all, mut kernels) = (KernelSums::default(), HashMap::<_, KernelSums>::default());
+        for (name, sums) in seen.iter().flat_map(|glimpse| &glimpse.kernels) {
+            all.merge(sums);
+            kernels.entry(name).or_default().merge(sums);
+        }
+        let hottest = kernels.into_iter().k_smallest_by_key(
+            self.options.selector.limit.unwrap_or(DEFAULT_KERNELS).min(super::MAX_NAMES),
+            |(name, sums)| (Reverse((sums.stalls.all.weight, sums.total_ns)), *name),
+        );
+        let hottest = hottest.filter_map(|(name, sums)| {
+            self.name(name).map(|name| KernelNow::new(&name, &sums, &all))
+        });
+        Frame {
+            window_ns: MEMORY.as_nanos() as u64,
+            simulated: seen.iter().any(|it| it.simulated),
+            runs: seen.iter().map(|it| &it.runs).kmerge().dedup().cloned().collect(),
+            devices: devices(&seen),
+            stalls: reason_rows(&all.stalls, all.weight),
+            kernels: hottest.collect(),
+            total_samples: seen.iter().map(|it| it.total_samples).sum(),
+            notes: self.notes(&seen, &all),
+        }
+    }
+
+    fn notes(&self, seen: &[&Glimpse], all: &KernelSums) -> Vec<String> {
+        let mut notes = Vec::new();
+        if seen.iter().all(|it| it.runs.is_empty()) {
+            notes.push("Waiting for GPU work.".into());
+        }
+        if seen.iter().any(|it| it.simulated) {
+            notes.push(notes::SIMULATED.into());
+        }
+        notes.extend(notes::a_few(seen.iter().map(|it| &it.stuck).kmerge().cloned()));
+        notes.extend(notes::a_few(seen.iter().flat_map(|it| &it.remarks).unique().cloned()));
+        let mut losses = BTreeMap::<_, u64>::new();
+        for &(cause, count) in seen.iter().flat_map(|it| &it.losses) {
+            *losses.entry(cause).or_default() += count;
+        }
+        notes.extend(losses.into_iter().map(|(cause, count)| notes::loss(cause, count)));
+        if seen.iter().any(|it| it.fell_behind) {
+            notes.push(FELL_BEHIND.into());
+        }
+        let unseen = self.options.reason.as_deref().filter(|_| all.stalls.all.samples == 0);
+        notes.extend(unseen.and_then(reasons::unknown_note));
+        notes
     }
 }
 
-impl Live {
-    pub fn frame(&mut self, now: Instant) -> Frame {
-        self.forget_the_old(now);
-        let (mut all, mut kernels) =
-            (KernelSums::default(), HashMap::<&str, (&Name, KernelSums)>::default());
-        for (name, sums) in self.digests.iter().flat_map(|digest| &digest.kernels) {
-            all.merge(sums);
-            kernels.entry(&name.raw).or_insert_with(|| (name, KernelSums::default())).1.merge(sums);
-        }
-        let hottest = kernels.into_values().k_smallest_by_key(
-            self.options.selector.limit.unwrap_or(DEFAULT_KERNELS).min(super::MAX_NAMES),
-            |(name, sums)| (Reverse((sums.stalls.all.weight, sums.total_ns)), name.raw.clone()),
-        );
-        let kernel_now = |(name, sums): (&Name, KernelSums)| KernelNow {
+/// When an agent has moved to another collector, both know its device for a while.
+fn devices(seen: &[&Glimpse]) -> Vec<DeviceNow> {
+    let all = seen.iter().flat_map(|glimpse| &glimpse.devices);
+    let latest_first = all.sorted_by_key(|it| (&it.key, Reverse(it.last_start_ns)));
+    let once = latest_first.dedup_by(|one, other| one.key == other.key).map(|it| &it.now);
+    once.sorted_by_key(|device| (&device.host, device.device)).cloned().collect()
+}
+
+impl KernelNow {
+    fn new(name: &Name, sums: &KernelSums, all: &KernelSums) -> Self {
+        Self {
             name: name.full().into(),
             short_name: name.short(),
             share_pct: weighted_percent(sums.stalls.all.weight, all.weight)
@@ -91,64 +135,8 @@ impl Live {
             launches: sums.launches,
             total_ns: sums.total_ns,
             samples: sums.stalls.all.samples,
-            top_reason: sums.stalls.top_stall().map(|(reason, _)| reason.into()),
+            top_reason: sums.stalls.top_reason(),
             stalls: reason_rows(&sums.stalls, sums.weight),
-        };
-        let devices = self.devices.iter().map(|(key, device)| device.now(&key.host, now));
-        Frame {
-            window_ns: MEMORY.as_nanos() as u64,
-            simulated: self.digests.iter().any(|digest| digest.simulated),
-            runs: self
-                .digests
-                .iter()
-                .map(|digest| &digest.run_name)
-                .sorted()
-                .dedup()
-                .cloned()
-                .collect(),
-            devices: devices
-                .filter(|_| !self.digests.is_empty())
-                .sorted_by_key(|device| (device.host.clone(), device.device))
-                .collect(),
-            stalls: reason_rows(&all.stalls, all.weight),
-            kernels: hottest.map(kernel_now).collect(),
-            total_samples: self.total_samples,
-            notes: self.notes(&all.stalls),
         }
-    }
-
-    fn notes(&self, stalls: &Stalls) -> Vec<String> {
-        let mut notes = Vec::new();
-        if self.digests.is_empty() {
-            notes.push("Waiting for GPU work.".into());
-        }
-        if self.digests.iter().any(|digest| digest.simulated) {
-            notes.push(notes::SIMULATED.into());
-        }
-        let latest_of_each_process = self.digests.iter().rev().unique_by(|digest| digest.process);
-        notes.extend(
-            latest_of_each_process.clone().filter_map(|digest| digest.stuck.clone()).sorted(),
-        );
-        notes.extend(
-            latest_of_each_process.flat_map(|digest| &digest.obstacles).sorted().dedup().cloned(),
-        );
-        notes.extend(self.digests.iter().flat_map(|digest| &digest.notices).unique().cloned());
-        let mut losses = BTreeMap::<_, u64>::new();
-        self.digests
-            .iter()
-            .flat_map(|digest| &digest.losses)
-            .for_each(|&(cause, count)| *losses.entry(cause).or_default() += count);
-        notes.extend(losses.into_iter().map(|(cause, count)| notes::loss(cause, count)));
-        notes.extend(self.missed_at.map(|_| {
-            "This view fell behind and skipped some batches. They are stored all the same.".into()
-        }));
-        notes.extend(
-            self.options
-                .reason
-                .as_deref()
-                .filter(|_| stalls.all.samples == 0)
-                .and_then(reasons::unknown_note),
-        );
-        notes
     }
 }

@@ -3,6 +3,7 @@
 mod device;
 mod digest;
 mod frame;
+mod glimpse;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -12,10 +13,12 @@ use device::{DeviceKey, LiveDevice};
 use digest::Digest;
 use foldhash::HashMap;
 pub use frame::{DeviceNow, Frame, KernelNow};
+pub use glimpse::Glimpse;
 use gpuagent_proto::Batch;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
 
+pub use crate::notes::a_few;
 pub use crate::report::ReasonRow;
 pub use crate::report::metrics::counters::Counters;
 use crate::{Name, Result, Selector, reasons};
