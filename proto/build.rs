@@ -18,6 +18,10 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     for message in ["Process", "Device", "Sampling", "Command"] {
         builder = builder.message_attribute(message, format!("{SERDE} #[serde(default)]"));
     }
+    // The parts that are sent to a cluster's executors hold these.
+    for message in ["Shape", "Launch", "Transfer", "Collective"] {
+        builder = builder.message_attribute(message, SERDE);
+    }
     builder
         .enum_attribute("Cause", format!("{SERDE} #[serde(rename_all = \"snake_case\")]"))
         .compile_fds(schema)?;

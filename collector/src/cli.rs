@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::bail;
 use clap::{CommandFactory, FromArgMatches};
-use gpuagent_proto::access::Address;
+use gpuagent_proto::access::{Address, Port};
 use gpuagent_proto::places;
 use gpucollector_store::Location;
 
 use crate::client::{self, Client};
 use crate::{
-    completions, control, diff, doctor, env, examples, export, import, remove, report, run, serve,
-    source, tail,
+    cluster, completions, control, diff, doctor, env, examples, export, import, remove, report,
+    run, serve, source, tail,
 };
 
 const EXAMPLES: &str = "\
@@ -56,6 +56,9 @@ pub struct Place {
     /// folder. TCP needs GPUCOLLECTOR_TOKEN_FILE, and TLS needs GPUCOLLECTOR_TLS_CA too
     #[arg(long, global = true, value_name = "ADDR")]
     pub collector: Option<Address>,
+    /// Have the executors of the Ballista scheduler at df://HOST:PORT do the reading
+    #[arg(long, global = true, value_name = "URL", value_parser = cluster::parse)]
+    pub cluster: Option<Port>,
 }
 
 impl Place {
@@ -112,6 +115,9 @@ pub enum Command {
     /// Query the data with SQL
     #[cfg(feature = "sql")]
     Sql(crate::sql::Options),
+    /// Start a scheduler or an executor for --cluster
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Write a run for another tool
     Export(export::Options),
     /// Delete runs

@@ -4,6 +4,7 @@ mod access;
 mod agent;
 mod cli;
 mod client;
+mod cluster;
 mod completions;
 mod control;
 mod diff;
@@ -34,6 +35,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let Cli { place, command } = Cli::from_arguments();
+    if place.cluster.is_some() && !cluster::can_run(&command) {
+        cli::grammar().error(clap::error::ErrorKind::ArgumentConflict, cluster::ONLY_SOME).exit();
+    }
     let outcome = match command {
         Command::Run(options) => {
             return run::run(&place, &options).unwrap_or_else(|error| fail(&error));
@@ -48,6 +52,7 @@ fn main() -> ExitCode {
         Command::Source(options) => source::source(&place, options),
         #[cfg(feature = "sql")]
         Command::Sql(options) => sql::sql(&place, options),
+        Command::Cluster(command) => cluster::start(&place, command),
         Command::Export(options) => export::export(&place, options),
         Command::Serve(options) => serve::serve(&place, options),
         Command::Tail(options) => tail::tail(&place, options),

@@ -11,7 +11,7 @@ use gpucollector_store::Store;
 
 use crate::cli::Place;
 use crate::client::{self, Client};
-use crate::say;
+use crate::{cluster, say};
 
 /// Wide enough for every column, for output that goes to a file or a pipe.
 const PIPE_WIDTH: usize = 180;
@@ -29,7 +29,7 @@ pub struct Common {
 
 /// Any [`Report`] as a subcommand, with the options that they all share.
 pub struct Command {
-    report: Report,
+    pub report: Report,
     common: Common,
 }
 
@@ -81,10 +81,13 @@ pub fn show(place: &Place, Command { report, common }: Command) -> Result<()> {
         width: width_of(io::stdout()),
         bare: false,
     };
-    print(|out| match &place.collector {
+    let crew = cluster::crew(place)?;
+    print(|out| match place.collector.as_ref().filter(|_| crew.is_none()) {
         Some(address) => client::runtime()?
             .block_on(async { Client::reach(address).await?.report(&request, out).await }),
-        None => request.write(&Store::open(&place.resolved_folder()?)?, out).map_err(flatten),
+        None => {
+            request.write_with(&Store::open(&place.resolved_folder()?)?, crew, out).map_err(flatten)
+        }
     })
 }
 

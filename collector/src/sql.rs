@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 use gpucollector_render::{Format, Layout};
 use gpucollector_reports::{Answer, Filter, Scope};
-use gpucollector_sql::{Limits, Rows};
+use gpucollector_sql::{Engine, Limits, Rows};
 use gpucollector_store::Store;
 
 use crate::cli::Place;
@@ -40,6 +40,10 @@ pub struct Options {
 
 pub fn sql(place: &Place, options: Options) -> Result<()> {
     let Options { query, timeout, memory, format, filter } = options;
+    #[cfg(feature = "cluster")]
+    let engine = crate::cluster::reach(place)?.map_or(Engine::Local, Engine::Cluster);
+    #[cfg(not(feature = "cluster"))]
+    let engine = crate::cluster::crew(place).map(|_| Engine::Local)?;
     let scope = Arc::new(Scope::new(&Store::open(&place.resolved_folder()?)?, &filter)?);
     let is_table = format == Format::Table;
     let limits = Limits {
@@ -47,7 +51,7 @@ pub fn sql(place: &Place, options: Options) -> Result<()> {
         memory_bytes: memory.saturating_mul(1_000_000),
         rows: filter.selector.limit.unwrap_or(if is_table { TABLE_ROWS } else { usize::MAX }),
     };
-    let rows = gpucollector_sql::query(scope.clone(), query, limits)?;
+    let rows = gpucollector_sql::query(scope.clone(), engine, query, limits)?;
 
     let mut answer = Answer { rows: rows.table(), sections: Vec::new(), notes: scope.notes() };
     let mut layout = Layout { width: width_of(io::stdout()), origin_ns: scope.origin_ns };

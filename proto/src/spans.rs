@@ -24,7 +24,7 @@ const MASKS: [u64; 16] = {
 };
 
 /// One occurrence of a [`Shape`](crate::Shape).
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Span {
     pub shape: u32,
     pub start_ns: i64,

@@ -7,7 +7,9 @@ mod table;
 mod text;
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
+use gpucollector_reports::scope::Crew;
 use gpucollector_reports::{Answer, Filter, Report, Scope, persevere};
 use gpucollector_store::Store;
 use serde::{Deserialize, Serialize};
@@ -48,10 +50,20 @@ pub struct Request {
 
 impl Request {
     /// Returns the notes that the format has no place for.
-    pub fn write(mut self, store: &Store, out: &mut dyn Write) -> Result<Vec<String>, Error> {
+    pub fn write(self, store: &Store, out: &mut dyn Write) -> Result<Vec<String>, Error> {
+        self.write_with(store, None, out)
+    }
+
+    /// As [`write`](Self::write), with a crew to do the reading that it can.
+    pub fn write_with(
+        mut self,
+        store: &Store,
+        crew: Option<Arc<dyn Crew>>,
+        out: &mut dyn Write,
+    ) -> Result<Vec<String>, Error> {
         self.filter.selector.limit = self.format.limit(self.filter.selector.limit);
         persevere(|| {
-            let scope = self.report.scope(store, &self.filter)?;
+            let scope = self.report.scope(store, &self.filter)?.with_crew(crew.clone());
             let answer = self.report.answer(&scope, self.section.as_deref())?;
             Ok(self.write_answer(answer, &scope, out))
         })?

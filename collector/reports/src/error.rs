@@ -17,13 +17,17 @@ pub enum Error {
     NoSuchSection { wanted: String, known: String },
     #[error("--to is before --from")]
     ReversedWindow,
+    #[error("{cause}")]
+    Crew { cause: String, may_pass: bool },
+    #[error("the client, the scheduler and the executors must be of the same release")]
+    OtherRelease,
 }
 
 impl Error {
     /// Whether a fresh look at the store can succeed.
     pub fn may_pass(&self) -> bool {
         use gpucollector_store::Error::{Changed, JustSetAside};
-        matches!(self, Self::Store(Changed | JustSetAside(_)))
+        matches!(self, Self::Store(Changed | JustSetAside(_)) | Self::Crew { may_pass: true, .. })
     }
 }
 

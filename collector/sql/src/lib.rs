@@ -1,6 +1,9 @@
 //! Read-only SQL over a scope, within limits of time and memory.
 
+#[cfg(feature = "cluster")]
+pub mod cluster;
 mod provider;
+mod pushdown;
 mod rows;
 mod session;
 
@@ -10,6 +13,7 @@ use std::time::Duration;
 use datafusion::error::DataFusionError;
 use gpucollector_reports::{Scope, units};
 pub use rows::Rows;
+use tokio::runtime::{Builder, Runtime};
 
 /// Planning recurses over the query, in large frames.
 const STACK_BYTES: usize = 16 << 20;
@@ -41,24 +45,57 @@ pub enum Error {
     Crashed,
     #[error("cannot start the query engine")]
     Start(#[from] std::io::Error),
+    #[error("no scheduler answers on {0}; start one with `gpucollector cluster scheduler`")]
+    NoScheduler(String),
+    #[error(
+        "the scheduler on {0} has no executors; start some with `gpucollector cluster executor`"
+    )]
+    NoExecutors(String),
+}
+
+/// Where a query is carried out.
+#[derive(Clone)]
+pub enum Engine {
+    Local,
+    #[cfg(feature = "cluster")]
+    Cluster(cluster::Cluster),
 }
 
 impl Error {
     fn of(error: &DataFusionError, limits: Limits) -> Self {
-        match error.find_root() {
-            DataFusionError::ResourcesExhausted(_) => Self::OutOfMemory(limits.memory_bytes),
-            DataFusionError::SQL(cause, _) => Self::Query(cause.to_string()),
-            // DataFusion breaks its messages into lines.
-            cause => Self::Query(cause.message().split_whitespace().collect::<Vec<_>>().join(" ")),
+        if is_out_of_memory(error) {
+            Self::OutOfMemory(limits.memory_bytes)
+        } else {
+            Self::Query(in_a_line(error))
         }
     }
 }
 
-pub fn query(scope: Arc<Scope>, text: String, limits: Limits) -> Result<Rows, Error> {
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().thread_stack_size(STACK_BYTES).build()?;
+fn is_out_of_memory(error: &DataFusionError) -> bool {
+    matches!(error.find_root(), DataFusionError::ResourcesExhausted(_))
+}
+
+fn in_a_line(error: &DataFusionError) -> String {
+    match error.find_root() {
+        DataFusionError::SQL(cause, _) => cause.to_string(),
+        cause => cause.message().split_whitespace().collect::<Vec<_>>().join(" "),
+    }
+}
+
+fn runtime() -> std::io::Result<Runtime> {
+    Builder::new_multi_thread().thread_stack_size(STACK_BYTES).enable_all().build()
+}
+
+pub fn query(
+    scope: Arc<Scope>,
+    engine: Engine,
+    text: String,
+    limits: Limits,
+) -> Result<Rows, Error> {
+    let runtime = runtime()?;
     let (sender, receiver) = mpsc::channel();
-    runtime.spawn(async move { _ = sender.send(session::run(scope, &text, limits).await) });
+    runtime
+        .spawn(async move { _ = sender.send(session::run(scope, &engine, &text, limits).await) });
     // Timed from outside the runtime, so that it holds for work that never yields.
     let outcome = receiver.recv_timeout(limits.time);
     runtime.shutdown_background();

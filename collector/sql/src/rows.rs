@@ -8,10 +8,8 @@ use datafusion::arrow::datatypes::{DataType, Float64Type, Int64Type, UInt64Type}
 use datafusion::arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
-use datafusion::execution::SessionState;
 use datafusion::execution::memory_pool::MemoryConsumer;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::physical_plan::execute_stream;
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use futures::StreamExt;
 use gpucollector_reports::{Column, Table};
 use serde_json::Value;
@@ -27,12 +25,12 @@ pub struct Rows {
 impl Rows {
     pub(crate) async fn collect(
         state: &SessionState,
-        plan: &LogicalPlan,
+        schema: &DFSchema,
+        mut stream: SendableRecordBatchStream,
         limit: usize,
     ) -> Result<Self> {
-        let mut stream = execute_stream(state.create_physical_plan(plan).await?, state.task_ctx())?;
         let memory = MemoryConsumer::new("result").register(&state.runtime_env().memory_pool);
-        let mut rows = Self { keys: keys(plan.schema()), batches: Vec::new(), is_cut: false };
+        let mut rows = Self { keys: keys(schema), batches: Vec::new(), is_cut: false };
         let mut room = limit;
         while !rows.is_cut
             && let Some(batch) = stream.next().await.transpose()?

@@ -53,7 +53,7 @@ pub use limits::Limits;
 pub use location::Location;
 pub use outline::{Lane, Outline, RolledUp};
 pub use part::{Detail, Part, Side, Window};
-pub use shelved::PartAddress;
+pub use shelved::PackedPart;
 pub use snapshot::{Run, Snapshot};
 pub use tables::{Activity, Columns, Reading, Sample, Site, Stripe, Striper, Track};
 pub use writer::Writer;

@@ -18,7 +18,7 @@ use crate::tables::{
 };
 
 /// Where a span happened. Each side has a table of its own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum Side {
     Gpu,
     Host,
@@ -82,7 +82,7 @@ impl Window {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Tables {
     pub activities: Vec<(Activity, Totals)>,
     /// By [`Side`].

@@ -1,5 +1,6 @@
 //! Where a commit's tables are, and what becomes of one that is damaged.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::folder::Store;
 use crate::manifest::{MANIFEST, Manifest, read_checked_json};
 use crate::outline::Outline;
-use crate::part::{Part, Source, table_file};
+use crate::part::{Part, Source, Tables, table_file};
 use crate::shelf::{DAMAGED, Series, Shelf};
 
 pub struct Shelved {
@@ -21,28 +22,46 @@ pub struct Shelved {
 }
 
 /// All that another process needs to read a part, once it has opened the same store.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct PartAddress {
-    series: Series,
-    number: u64,
-    upload: Option<u64>,
-    outline: Outline,
+#[derive(Serialize, Deserialize)]
+pub struct PackedPart<'a> {
+    outline: Cow<'a, Outline>,
+    source: PackedSource<'a>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum PackedSource<'a> {
+    /// It is only in this machine's log so far, so it travels whole.
+    Memory(Cow<'a, Tables>),
+    Commit {
+        series: Series,
+        number: u64,
+        upload: Option<u64>,
+    },
 }
 
 impl Part {
-    /// `None` for one that is still only in this machine's log.
-    pub fn address(&self) -> Option<PartAddress> {
-        let Source::Commit(place) = &self.source else { return None };
-        let Shelved { series, number, upload, .. } = **place;
-        Some(PartAddress { series, number, upload, outline: self.outline.clone() })
+    pub fn pack(&self) -> PackedPart<'_> {
+        let source = match &self.source {
+            Source::Memory(tables) => PackedSource::Memory(Cow::Borrowed(tables)),
+            Source::Commit(place) => {
+                let Shelved { series, number, upload, .. } = **place;
+                PackedSource::Commit { series, number, upload }
+            }
+        };
+        PackedPart { outline: Cow::Borrowed(&self.outline), source }
     }
 }
 
 impl Store {
     /// Reads nothing yet.
-    pub fn part(&self, PartAddress { series, number, upload, outline }: PartAddress) -> Part {
-        let place = Shelved::new(&self.shelf, series, number, upload);
-        Part { outline, source: Source::Commit(place.into()) }
+    pub fn unpack(&self, packed: PackedPart) -> Part {
+        let source = match packed.source {
+            PackedSource::Memory(tables) => Source::Memory(tables.into_owned()),
+            PackedSource::Commit { series, number, upload } => {
+                Source::Commit(Shelved::new(&self.shelf, series, number, upload).into())
+            }
+        };
+        Part { outline: packed.outline.into_owned(), source }
     }
 }
 

@@ -26,6 +26,7 @@ mod recordings;
 mod run;
 mod sampling;
 mod serve;
+mod shares;
 mod shell;
 mod source;
 mod sql;

@@ -100,6 +100,43 @@ fn a_live_collectors_data_is_exact_and_filtered() {
     assert_eq!(copies.stdout, "direction,source,bytes\nHtoD,pageable,5000000000\n");
 }
 
+/// With a part's files gone, only a query that has no need of them finds the store whole.
+#[test]
+fn conditions_skip_parts_and_change_no_result() {
+    let Some(recordings) = gpuagent_sim::recordings() else { return };
+    let sandbox = Sandbox::default();
+    let file = |rank| recordings.join(format!("kineto/hta_multirank_rank{rank}.json.gz"));
+    sandbox.import([0, 1].map(file));
+    let timeline = sandbox.rows("timeline");
+    let [middle, last] =
+        [timeline.len() / 2, timeline.len() - 1].map(|at| &timeline[at]["start_ns"]);
+    let count = |condition: &str| {
+        format!("SELECT count(*) AS n, count(call_name) AS calls FROM kernels WHERE {condition}")
+    };
+    for condition in [
+        format!("start_ns >= {middle}"),
+        format!("{middle} >= start_ns AND rank IN (1, 5)"),
+        format!("end_ns < {middle} AND device = 0"),
+        format!("start_ns BETWEEN {middle} AND {last} AND process LIKE '%1'"),
+        "name LIKE '%el_mentwise%<%'".into(),
+        "rank = 0 OR duration_ns > 100000".into(),
+    ] {
+        let narrowed = rows(&sandbox, "", &count(&condition));
+        assert_ne!(narrowed[0]["n"], 0, "{condition}");
+        let opaque = format!("CASE WHEN {condition} THEN stream ELSE -1 END >= 0");
+        assert_eq!(narrowed, rows(&sandbox, "", &count(&opaque)), "{condition}");
+    }
+
+    let files = walkdir::WalkDir::new(sandbox.data()).into_iter().map(Result::unwrap);
+    let second = files.filter(|file| file.file_name().to_string_lossy().starts_with("1."));
+    second.for_each(|file| std::fs::remove_file(file.path()).unwrap());
+    let query = |condition: &str| format!("SELECT count(*) FROM kernels WHERE {condition}");
+    for unneeded in ["rank = 0", "device = 0", "start_ns < 5"] {
+        sql(&sandbox, "", &query(unneeded)).success();
+    }
+    assert_contains!(sql(&sandbox, "", &query("rank = 1")).stderr, "damaged");
+}
+
 #[test]
 fn counters_have_a_row_for_each_metric() {
     let sandbox = Sandbox::default();

@@ -10,7 +10,7 @@ use crate::MAX_DURATION_NS;
 const PRECISION_BITS: u32 = 6;
 
 /// Buckets in order, each with a count above zero.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Histogram(pub Vec<(u32, u64)>);
 
 fn bucket_of(value: u64) -> u32 {

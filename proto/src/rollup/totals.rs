@@ -3,7 +3,7 @@
 use super::Histogram;
 use crate::{MAX_DURATION_NS, Span};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Totals {
     pub count: u64,
     pub total_ns: u64,

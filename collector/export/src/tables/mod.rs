@@ -62,6 +62,10 @@ pub static TABLES: [Table; 11] = [
 ];
 
 impl Table {
+    pub fn named(name: &str) -> Option<&'static Self> {
+        TABLES.iter().find(|table| table.name == name)
+    }
+
     /// Of the columns at these positions, or of all.
     pub fn scan(&self, projection: Option<&[usize]>) -> Scan {
         let all: Vec<_> = self.columns.iter().copied().flatten().collect();

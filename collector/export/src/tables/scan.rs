@@ -6,6 +6,7 @@ use arrow_array::builder::{BooleanBuilder, Float64Builder, Int64Builder, StringV
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use gpucollector_reports::Scope;
+use gpucollector_reports::scope::Division;
 
 use super::columns::{Cell, Column, TextCell, Value};
 use super::rows::{Row, Source};
@@ -39,6 +40,21 @@ impl Scan {
         self.schema.clone()
     }
 
+    fn needs_launcher(&self) -> bool {
+        self.columns.iter().any(|column| column.needs_launcher)
+    }
+
+    /// How a scope may be divided so that its shares give the same rows.
+    pub fn division(&self) -> Division {
+        match self.source {
+            Source::Work(_) if !self.needs_launcher() => Division::ByPartWithWork,
+            Source::Work(_) | Source::Stacks => Division::ByProcess,
+            Source::Host(_) | Source::Allocations | Source::Samples => Division::ByPart,
+            // Readings are numbered as they are read.
+            Source::Counters | Source::Processes | Source::Devices => Division::Undivided,
+        }
+    }
+
     /// Stops at the first error of `take`.
     pub fn read(
         &self,
@@ -51,9 +67,8 @@ impl Scan {
             let options = RecordBatchOptions::new().with_row_count(Some(rows));
             take(RecordBatch::try_new_with_options(self.schema(), arrays, &options)?)
         };
-        let needs_launcher = self.columns.iter().any(|column| column.needs_launcher);
         let mut rows = 0;
-        self.source.visit(scope, needs_launcher, &mut |row| {
+        self.source.visit(scope, self.needs_launcher(), &mut |row| {
             builders.iter_mut().for_each(|builder| builder.append(row));
             rows += 1;
             if rows < BATCH_ROWS { Ok(()) } else { flush(&mut builders, std::mem::take(&mut rows)) }

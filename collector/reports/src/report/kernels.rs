@@ -27,7 +27,7 @@ pub struct Options {
     by: By,
     /// Show the top kernel's launch configurations, histogram and slowest launches
     #[arg(long, conflicts_with = "by")]
-    detail: bool,
+    pub(super) detail: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum, Serialize, Deserialize)]

@@ -85,6 +85,16 @@ impl Report {
         }
     }
 
+    /// Whether a [`Crew`](crate::scope::Crew) would do all its reading of parts.
+    pub fn suits_a_crew(&self) -> bool {
+        match self {
+            Self::Summary | Self::Overlap => true,
+            Self::Kernels(options) => !options.detail,
+            Self::Stalls(options) => !options.is_by_range(),
+            _ => false,
+        }
+    }
+
     /// With `section`, that table takes the place of the main one.
     pub fn answer<'a>(&self, scope: &'a Scope, section: Option<&str>) -> Result<Answer<'a>> {
         let mut answer = match self {

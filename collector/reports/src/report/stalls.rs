@@ -20,6 +20,12 @@ pub struct Options {
     reason: Option<String>,
 }
 
+impl Options {
+    pub(super) fn is_by_range(&self) -> bool {
+        self.by == By::Range
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, Serialize, Deserialize)]
 enum By {
     #[default]

@@ -4,9 +4,11 @@ use foldhash::HashMap;
 use gpuagent_proto::Device;
 use gpucollector_store::{ProcessFacts, Run};
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use crate::Selector;
 
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RunInfo {
     pub id: u64,
     pub name: String,
@@ -14,12 +16,14 @@ pub struct RunInfo {
 }
 
 /// A process.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Member {
     pub run: usize,
     pub facts: ProcessFacts,
 }
 
 /// A device in one run, which several processes may share.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Gpu {
     pub run: usize,
     /// As the first of its processes describes it.
@@ -30,6 +34,7 @@ pub struct Gpu {
 }
 
 /// A process on a device.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Seat {
     pub member: usize,
     pub gpu: usize,
@@ -37,7 +42,7 @@ pub struct Seat {
     pub ordinal: u32,
 }
 
-#[derive(Default)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Cast {
     pub runs: Vec<RunInfo>,
     pub members: Vec<Member>,
@@ -151,6 +156,17 @@ impl Cast {
                 gpu.label = format!("{:08x}/{}", self.runs[gpu.run].id >> 32, gpu.label);
             }
         }
+    }
+
+    /// The others keep their places, but nothing in a part is taken for theirs any more.
+    pub(super) fn only(
+        mut self,
+        member: impl Fn(usize) -> bool,
+        gpu: impl Fn(usize) -> bool,
+    ) -> Self {
+        self.member_index.retain(|_, index| member(*index));
+        self.seat_index.retain(|_, index| gpu(self.seats[*index].gpu));
+        self
     }
 
     pub fn member(&self, run: usize, process: u64) -> Option<usize> {

@@ -39,12 +39,12 @@ pub(super) type ItemTotals = IndexMap<usize, (Arc<Item>, Totals), RandomState>;
 pub struct View {
     pub index: usize,
     pub run: usize,
-    pub part: Part,
+    pub part: Arc<Part>,
     items: OnceCell<Vec<Option<Arc<Item>>>>,
 }
 
 impl View {
-    pub(crate) fn new(index: usize, (run, part): (usize, Part)) -> Self {
+    pub(crate) fn new(index: usize, (run, part): (usize, Arc<Part>)) -> Self {
         Self { index, run, part, items: OnceCell::new() }
     }
 
@@ -87,7 +87,7 @@ impl Scope {
     pub fn items<'a>(&self, view: &'a View) -> Result<&'a [Option<Arc<Item>>]> {
         let read = || {
             let activities = view.part.activities()?.into_iter();
-            Ok(self.items_of(view, activities.map(|(activity, _)| activity)))
+            Ok(self.items_of(view.run, activities.map(|(activity, _)| activity)))
         };
         view.items.get_or_try_init(read).map(Vec::as_slice)
     }
@@ -106,16 +106,16 @@ impl Scope {
         found.find_any(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))
     }
 
-    fn items_of(
+    pub(super) fn items_of(
         &self,
-        view: &View,
+        run: usize,
         activities: impl Iterator<Item = Activity>,
     ) -> Vec<Option<Arc<Item>>> {
         let mut known = self.known_items.lock().expect("no holder panics");
         let item = |activity| {
             let index = known.len();
             let new = |(run, activity): &(_, Activity)| self.item(index, *run, activity);
-            known.entry((view.run, activity)).or_insert_with_key(new).clone()
+            known.entry((run, activity)).or_insert_with_key(new).clone()
         };
         activities.map(item).collect()
     }
@@ -155,6 +155,9 @@ impl Scope {
 
     /// Each thread adds up a stretch of parts, so memory follows the items and not the parts.
     fn gather_totals(&self, side: Side) -> Result<ItemTotals> {
+        if let Some(crew) = &self.crew {
+            return self.totals_from(&**crew, side);
+        }
         let views: Vec<_> = self.views_in(self.window).filter(|view| view.part.has(side)).collect();
         let stretch = views.len().div_ceil(rayon::current_num_threads()).max(1);
         let add_up = |views: &[&View]| {
@@ -179,7 +182,7 @@ impl Scope {
     fn totals_in(&self, view: &View, side: Side) -> Result<Vec<Totals>> {
         if view.part.outline.lies_within(self.window) {
             let (activities, totals): (Vec<_>, _) = view.part.activities()?.into_iter().unzip();
-            view.items.get_or_init(|| self.items_of(view, activities.into_iter()));
+            view.items.get_or_init(|| self.items_of(view.run, activities.into_iter()));
             return Ok(totals);
         }
         let mut totals = vec![Totals::default(); self.items(view)?.len()];
@@ -192,7 +195,7 @@ impl Scope {
     }
 }
 
-fn add_to(sums: &mut ItemTotals, item: &Arc<Item>, totals: Totals) {
+pub(super) fn add_to(sums: &mut ItemTotals, item: &Arc<Item>, totals: Totals) {
     match sums.get_mut(&item.index) {
         Some((_, sum)) => sum.merge(&totals),
         None => _ = sums.insert(item.index, (item.clone(), totals)),

@@ -32,6 +32,9 @@ type Correction = (Vec<(usize, Mix)>, Vec<(usize, Mix)>);
 impl Scope {
     /// By position in the cast's `gpus`.
     pub fn gpu_mixes(&self) -> Result<Vec<Mix>> {
+        if let Some(crew) = &self.crew {
+            return self.gpu_mixes_from(&**crew);
+        }
         self.mixes(&self.cast.seats.iter().map(|seat| seat.gpu).collect::<Vec<_>>())
     }
 

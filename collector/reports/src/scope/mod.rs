@@ -1,6 +1,7 @@
 //! The part of a store that a filter selects, and the ways to read it.
 
 mod cast;
+mod crew;
 mod host;
 mod items;
 mod launches;
@@ -9,6 +10,7 @@ mod pauses;
 mod per_item;
 mod recent;
 mod rolled_up;
+mod shares;
 mod strands;
 mod sweep;
 
@@ -17,9 +19,10 @@ use std::sync::{Arc, Mutex};
 
 use cast::Repeats;
 pub use cast::{Cast, Gpu, Member, Seat};
+pub use crew::{Crew, on_executor, perform};
 use foldhash::HashMap;
 use gpuagent_proto::Process;
-use gpucollector_store::{Run, Store, Window};
+use gpucollector_store::{Part, Run, Store, Window};
 pub use host::{Call, FRAMES, Frame};
 pub use items::{Item, View};
 use items::{ItemTotals, KnownItems};
@@ -29,6 +32,7 @@ use once_cell::sync::OnceCell;
 pub use per_item::{PerItem, place_of};
 use rayon::prelude::*;
 use regex::Regex;
+pub use shares::{Division, Narrowing, Parcels};
 pub use strands::Strand;
 pub use sweep::Sweep;
 
@@ -57,6 +61,7 @@ pub struct Scope {
     totals: [OnceCell<ItemTotals>; 2],
     /// About the store, not about any process in it.
     pub(crate) remarks: Vec<String>,
+    pub(crate) crew: Option<Arc<dyn Crew>>,
 }
 
 /// The latest run of that name, or else the only one whose id starts so.
@@ -116,27 +121,47 @@ impl Scope {
                 "There are no runs in {folder}. Record one with `gpucollector run -- COMMAND`."
             ));
         }
-        let has_rolled_up =
-            runs.iter().flat_map(|run| &run.parts).any(|part| part.outline.rolled_up.is_some());
-        let views = runs
-            .into_iter()
-            .enumerate()
-            .flat_map(|(index, run)| run.parts.into_iter().map(move |part| (index, part)));
-        Ok(Self {
-            store: store.clone(),
+        let parts = runs.into_iter().enumerate().flat_map(|(index, run)| {
+            run.parts.into_iter().map(move |part| (index, Arc::new(part)))
+        });
+        let kernel = filter.selector.kernel_pattern()?;
+        let scope =
+            Self::of(store.clone(), cast, window, expired_until_ns, kernel).with_parts(parts);
+        Ok(Self { origin_ns, limit: filter.selector.limit.unwrap_or(usize::MAX), remarks, ..scope })
+    }
+
+    /// It has no parts yet.
+    fn of(
+        store: Store,
+        cast: Cast,
+        window: Window,
+        expired_until_ns: Vec<Option<i64>>,
+        kernel: Option<Regex>,
+    ) -> Self {
+        Self {
+            store,
             cast,
             window,
-            origin_ns,
-            limit: filter.selector.limit.unwrap_or(usize::MAX),
-            views: views.enumerate().map(|(index, part)| View::new(index, part)).collect(),
-            has_rolled_up,
+            origin_ns: 0,
+            limit: usize::MAX,
+            views: Vec::new(),
+            has_rolled_up: false,
             expired_until_ns,
-            kernel: filter.selector.kernel_pattern()?,
+            kernel,
             names: Mutex::default(),
             known_items: Mutex::default(),
             totals: Default::default(),
-            remarks,
-        })
+            remarks: Vec::new(),
+            crew: None,
+        }
+    }
+
+    /// Each with its run.
+    fn with_parts(self, parts: impl IntoIterator<Item = (usize, Arc<Part>)>) -> Self {
+        let views = parts.into_iter().enumerate().map(|(index, part)| View::new(index, part));
+        let views = views.collect_vec();
+        let has_rolled_up = views.iter().any(|view| view.part.outline.rolled_up.is_some());
+        Self { views, has_rolled_up, ..self }
     }
 
     /// What holds for every report on this scope.

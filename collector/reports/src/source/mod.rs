@@ -22,6 +22,7 @@ pub use flame::Flame;
 pub use gpucollector_cubins::Frame;
 use indexmap::IndexMap;
 pub use step::{Layer, StackReader, Step};
+pub(crate) use tally::tally;
 
 pub use crate::reasons::{Count, Stalls};
 use crate::{Name, Result, Scope};
@@ -38,7 +39,9 @@ pub enum Granularity {
     Instruction,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
 pub struct Instruction {
     pub cubin_crc: u64,
     /// The process, if the CRC is CUPTI's own and so means nothing outside it.
@@ -87,7 +90,7 @@ pub fn samples(scope: &Scope, granularity: Granularity) -> Result<Samples> {
 }
 
 pub(crate) fn some_samples(scope: &Scope, granularity: Granularity, only: Only) -> Result<Samples> {
-    let (mut places, weight) = tally::tally(scope, granularity != Granularity::Kernel, only)?;
+    let (mut places, weight) = tally(scope, granularity != Granularity::Kernel, only)?;
     let notes = resolve::resolve(&scope.store, &mut places);
     if matches!(granularity, Granularity::Line | Granularity::Chain) {
         places = merged(places, |place| place.frames.clone());

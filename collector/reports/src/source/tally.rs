@@ -8,6 +8,9 @@ use crate::{Result, Scope};
 
 /// Places that have no frames yet, and the weight of all of the scope's samples.
 pub fn tally(scope: &Scope, by_instruction: bool, only: Only) -> Result<(Vec<Place>, u128)> {
+    if let Some(crew) = &scope.crew {
+        return scope.tally_from(&**crew, by_instruction, only);
+    }
     let mut kernels = IndexMap::new();
     let mut tallies = HashMap::<_, Stalls>::default();
     let mut weight = 0;

@@ -7,7 +7,7 @@ use gpuagent_proto::{Collective, Direction, Kind, Launch, Memory, Shape, Transfe
 use crate::rollup::{Histogram, Totals};
 
 /// One shape of one process. A stored span's `shape` is the position of its activity in the part.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Activity {
     pub process: u64,
     /// For a stack, its frames, a line each.

@@ -26,6 +26,7 @@ pub trait Column: Sized + 'static {
 macro_rules! table {
     ($(#[$meta:meta])* pub struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$meta])*
+        #[derive(serde::Serialize, serde::Deserialize)]
         pub struct $name { $($(#[$doc])* pub $field: $type,)* }
 
         impl $crate::tables::Row for $name {

@@ -6,6 +6,7 @@ mod ingest;
 mod measure;
 mod peers;
 mod reports;
+mod sql;
 mod stacks;
 mod tail;
 
@@ -32,6 +33,7 @@ enum Group {
     Ingest,
     Tail,
     Reports,
+    Sql,
     Import,
 }
 
@@ -72,6 +74,7 @@ fn main() -> Result<()> {
             Group::Ingest => ingest::run(&bench),
             Group::Tail => tail::run(&bench),
             Group::Reports => reports::run(&bench, options.events),
+            Group::Sql => sql::run(&bench),
             Group::Import => import::run(&bench),
         }?;
     }
