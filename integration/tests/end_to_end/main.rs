@@ -22,6 +22,7 @@ mod metrics;
 mod output;
 mod peers;
 mod prometheus;
+mod ranks;
 mod recordings;
 mod run;
 mod sampling;

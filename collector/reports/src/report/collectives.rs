@@ -1,28 +1,21 @@
-//! Matches collectives across ranks.
-//!
-//! All ranks leave a collective together, so the one whose kernel is shortest came last, and the
-//! others' extra time was spent waiting for it. Only durations are compared, so it does not matter
-//! how far the hosts' clocks differ.
+//! Each rank's launches of each collective, and which of them belong together.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use gpucollector_store::rollup::Class;
-use gpucollector_store::{Detail, Side};
+use gpucollector_store::{Detail, ProcessFacts, Side, Window};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::straggler::{Delays, Launches};
 use crate::names::ByAddress;
 use crate::scope::{Item, PerItem, Strand, place_of};
-use crate::{Result, Scope, Table};
+use crate::{Result, Scope, Table, notes};
 
-/// A straggler costs the others at least this share of the span...
-const LEAST_DELAY_PCT: u64 = 1;
-/// ...and this many times what the next rank costs them.
-const LEAD_FACTOR: f64 = 1.5;
 /// Of more launches than this, an evenly spaced sample is compared.
 const DURATIONS_KEPT: usize = 1 << 15;
 
@@ -53,6 +46,11 @@ struct Series {
     /// Of every 2^`thinned`th launch, in time order.
     durations: Vec<u64>,
     thinned: u32,
+    /// How many launches came before these, and after.
+    earlier: usize,
+    later: usize,
+    /// Its process is still sending, so its number of launches says nothing of its group.
+    is_growing: bool,
 }
 
 impl Series {
@@ -79,7 +77,6 @@ pub struct Collectives<'a> {
 
 impl<'a> Collectives<'a> {
     pub fn read(scope: &'a Scope) -> Result<Self> {
-        let is_collective = |item: &Item| item.class == Some(Class::Communication);
         // With nothing to compare them with, single launches do not matter.
         if scope.cast.seats.len() < 2 && !scope.has_rolled_up {
             let mut collectives = Self::default();
@@ -101,10 +98,40 @@ impl<'a> Collectives<'a> {
             })?;
             Ok(collectives)
         };
-        scope.strands().into_par_iter().map(read).try_reduce(Self::default, |mut all, some| {
-            all.merge(some);
-            Ok(all)
-        })
+        let all: Result<Self> =
+            scope.strands().into_par_iter().map(read).try_reduce(Self::default, |mut all, some| {
+                all.merge(some);
+                Ok(all)
+            });
+        all?.numbered(scope)
+    }
+
+    /// Finds where each series stands in its whole process. A window holds other launches on a
+    /// host whose clock differs, and even on a rank that is only late.
+    pub fn numbered(mut self, scope: &Scope) -> Result<Self> {
+        let facts = |seat: usize| &scope.cast.members[scope.cast.seats[seat].member].facts;
+        let has_gaps = |facts: &ProcessFacts| {
+            !facts.pauses.is_empty() || facts.missing_batches() + notes::lost_records(facts) > 0
+        };
+        if scope.has_rolled_up || self.series.keys().any(|(_, seat)| has_gaps(facts(*seat))) {
+            return Ok(self);
+        }
+        self.series
+            .iter_mut()
+            .for_each(|((_, seat), series)| series.is_growing = !facts(*seat).ended);
+        if scope.window == Window::ALL || scope.cast.seats.len() < 2 || self.series.is_empty() {
+            return Ok(self);
+        }
+        let to_ns = scope.window.to_ns;
+        let until_the_end = launches_in(scope, Window { to_ns, ..Window::ALL })?;
+        let later = launches_in(scope, Window { from_ns: to_ns, ..Window::ALL })?;
+        for (((_, ByAddress(name), collective), seat), series) in &mut self.series {
+            let key = (*seat, name.raw.clone(), collective.clone());
+            series.earlier =
+                until_the_end.get(&key).map_or(0, |all| all.saturating_sub(series.launches));
+            series.later = later.get(&key).copied().unwrap_or(0);
+        }
+        Ok(self)
     }
 
     /// Launches must come in time order.
@@ -130,29 +157,23 @@ impl<'a> Collectives<'a> {
         self.series.iter().map(|((key, seat), series)| (key, (*seat, series))).into_group_map()
     }
 
-    /// The median wait of the others, summed over the collectives to which a seat came last.
     /// Launches are matched by order, among the seats that have the commonest number of them.
-    pub fn delay_caused_by_seat(&self) -> BTreeMap<usize, u64> {
-        let mut delays = BTreeMap::new();
+    pub fn delays(&self) -> Delays {
+        let mut delays = Delays::default();
         for by_seat in self.by_collective().into_values() {
-            let alike = by_seat.into_iter().into_group_map_by(|(_, series)| series.launches);
-            let commonest =
-                alike.into_iter().max_by_key(|(launches, seats)| (seats.len(), *launches));
-            let Some((launches, seats)) = commonest.filter(|(_, seats)| seats.len() > 1) else {
-                continue;
-            };
-            let kept = seats[0].1.durations.len();
-            let last_comers = (0..kept).into_par_iter().map_init(Vec::new, |durations, launch| {
-                durations.clear();
-                durations.extend(seats.iter().map(|(seat, it)| (it.durations[launch], *seat)));
-                let (shorter, &mut (median, _), _) = durations.select_nth_unstable(seats.len() / 2);
-                let &(shortest, seat) = shorter.iter().min().expect("there are two or more");
-                (seat, (u128::from(median - shortest) * launches as u128 / kept as u128) as u64)
+            let is_growing = by_seat.iter().any(|(_, series)| series.is_growing);
+            let alike = by_seat.into_iter().into_group_map_by(|(_, it)| {
+                let all = (!is_growing).then_some(it.earlier + it.launches + it.later);
+                (all, it.thinned, it.earlier % (1 << it.thinned))
             });
-            let last_comers: Vec<_> = last_comers.collect();
-            for (seat, delay) in seats.iter().map(|&(seat, _)| (seat, 0)).chain(last_comers) {
-                *delays.entry(seat).or_default() += delay;
-            }
+            let commonest = alike.into_iter().max_by_key(|(kind, seats)| (seats.len(), *kind));
+            let Some(((_, thinned, _), seats)) = commonest else { continue };
+            let seats = seats.into_iter().map(|(seat, series)| Launches {
+                seat,
+                first: series.earlier >> thinned,
+                durations: &series.durations,
+            });
+            delays.add(&seats.collect_vec(), 1 << thinned);
         }
         delays
     }
@@ -190,11 +211,20 @@ impl<'a> Collectives<'a> {
     }
 }
 
-pub fn straggler(delay_by_seat: &BTreeMap<usize, u64>, span_ns: u64) -> Option<usize> {
-    let ((&seat, &worst), (_, &next)) =
-        delay_by_seat.iter().k_largest_by_key(2, |(_, delay)| **delay).collect_tuple()?;
-    (worst > span_ns / 100 * LEAST_DELAY_PCT && worst as f64 >= next as f64 * LEAD_FACTOR)
-        .then_some(seat)
+/// By seat, kernel and collective. Mostly from rollups.
+type Counts = HashMap<(usize, Arc<str>, Option<Arc<str>>), usize>;
+
+fn launches_in(scope: &Scope, window: Window) -> Result<Counts> {
+    let scope = scope.over(window);
+    let totals = scope.wanted_totals()?.filter(|(item, _)| is_collective(item));
+    let counts = totals.map(|(item, totals)| {
+        ((item.seat, item.name.raw.clone(), item.collective.clone()), totals.count as usize)
+    });
+    Ok(counts.into_grouping_map().sum())
+}
+
+fn is_collective(item: &Item) -> bool {
+    item.class == Some(Class::Communication)
 }
 
 #[cfg(test)]

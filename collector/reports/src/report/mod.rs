@@ -17,6 +17,7 @@ pub(crate) mod ranks;
 mod runs;
 mod stacks;
 pub(crate) mod stalls;
+mod straggler;
 pub(crate) mod streams;
 pub(crate) mod summary;
 mod timeline;

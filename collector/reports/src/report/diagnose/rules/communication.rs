@@ -2,7 +2,6 @@
 
 use gpucollector_store::rollup::{Class, Mix};
 
-use crate::report::collectives;
 use crate::report::diagnose::evidence::Evidence;
 use crate::report::diagnose::finding::{Finding, brief};
 use crate::units::{counted, duration};
@@ -44,19 +43,18 @@ pub fn exposed(evidence: &Evidence) -> Option<Finding> {
 }
 
 pub fn straggler(evidence: &Evidence) -> Option<Finding> {
-    let (cast, delays) =
-        (&evidence.scope.cast, evidence.timeline.collectives.delay_caused_by_seat());
-    let index = collectives::straggler(&delays, evidence.mixes.iter().map(Mix::span_ns).max()?)?;
-    let (seat, others) = (&cast.seats[index], delays.len() as u64 - 1);
+    let (cast, delays) = (&evidence.scope.cast, evidence.timeline.collectives.delays());
+    let (index, delay_ns) = delays.straggler(evidence.mixes.iter().map(Mix::span_ns).max()?)?;
+    let (seat, others) = (&cast.seats[index], delays.seats() as u64 - 1);
     Some(Finding {
         rule: "straggler",
         title: "One rank holds up the others",
-        stake: (delays[&index] * others).min(exposed_ns(evidence)) as f64,
+        stake: (delay_ns * others).min(exposed_ns(evidence)) as f64,
         place: Some(format!("{}, on device {}", cast.members[seat.member].label(), seat.ordinal)),
         evidence: format!(
             "By coming last to collectives, it kept {} waiting for {}.",
             counted(others, "other rank"),
-            duration(delays[&index] as f64),
+            duration(delay_ns as f64),
         ),
         remedy: Some(
             "Compare it with the other ranks. More compute time means uneven work or a throttled \

@@ -70,7 +70,7 @@ impl<'a> Timeline<'a> {
         let mut by_strand = by_strand.collect::<Result<Vec<_>>>()?.into_iter();
         let mut timeline = by_strand.next().unwrap_or_default();
         by_strand.for_each(|other| timeline.merge(other));
-        Ok(timeline)
+        Ok(Self { collectives: timeline.collectives.numbered(scope)?, ..timeline })
     }
 
     fn merge(&mut self, other: Self) {

@@ -1,6 +1,8 @@
 //! `ranks`: each process's device side by side, and the one that the others wait for.
 
-use gpucollector_store::rollup::Class;
+mod crowd;
+
+use gpucollector_store::rollup::{Class, Mix};
 
 use super::NO_GPU_WORK;
 use super::collectives::Collectives;
@@ -21,24 +23,20 @@ row! {
         idle_ns: u64 => "IDLE",
         delay_caused_ns: Option<u64> => "KEPT OTHERS WAITING",
         straggler: bool => "STRAGGLER",
+        /// Only in a crowd.
+        outlier: Option<bool> => "OUTLIER",
     }
 }
 
 pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
     let (mixes, collectives) = (scope.seat_mixes()?, Collectives::read(scope)?);
-    let delays = collectives.delay_caused_by_seat();
-    let straggler = super::collectives::straggler(
-        &delays,
-        mixes.iter().map(|mix| mix.span_ns()).max().unwrap_or(0),
-    );
-    let seats = scope
-        .cast
-        .seats
-        .iter()
-        .zip(&mixes)
-        .enumerate()
-        .filter(|(_, (_, mix))| mix.extent.is_some());
-    let rows = seats.map(|(index, (seat, mix))| {
+    let (delays, span_ns) =
+        (collectives.delays(), mixes.iter().map(Mix::span_ns).max().unwrap_or(0));
+    let straggler = delays.straggler(span_ns);
+    let seats = scope.cast.seats.iter().zip(&mixes).enumerate();
+    let seats: Vec<_> = seats.filter(|(_, (_, mix))| mix.extent.is_some()).collect();
+    let is_crowd = seats.len() > crowd::MOST_IN_ORDER;
+    let rows = seats.into_iter().map(|(index, (seat, mix))| {
         let member = &scope.cast.members[seat.member];
         let exposed_ns =
             mix.ns_when(|state| state.has(Class::Communication) && !state.has(Class::Compute));
@@ -53,29 +51,40 @@ pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
             exposed_communication_ns: exposed_ns,
             exposed_communication_pct: percent(exposed_ns, mix.span_ns()),
             idle_ns: mix.span_ns() - mix.busy_ns(),
-            delay_caused_ns: delays.get(&index).copied(),
-            straggler: straggler == Some(index),
+            delay_caused_ns: delays.caused_ns(index),
+            straggler: straggler.is_some_and(|(seat, _)| seat == index),
+            outlier: is_crowd.then(|| delays.is_late(index, span_ns)),
         }
     });
-    let rows: Vec<_> = rows.collect();
-    let verdict = match straggler {
-        Some(index) => {
-            let seat = &scope.cast.seats[index];
-            let (who, delay) =
-                (scope.cast.members[seat.member].label(), units::duration(delays[&index] as f64));
-            Some(format!(
-                "The straggler is {who}, on device {}: it came last to collectives, and kept the others waiting for {delay}.",
-                seat.ordinal
-            ))
-        }
+    let mut rows: Vec<_> = rows.collect();
+    let verdict = match rows.iter().find(|row| row.straggler).zip(straggler) {
+        Some((row, (_, delay_ns))) => Some(format!(
+            "The straggler is {}, on device {}{}: it came last to collectives, and kept the others waiting for {}.",
+            row.process,
+            row.device,
+            row.host
+                .as_ref()
+                .filter(|_| is_crowd)
+                .map(|host| format!(" of {host}"))
+                .unwrap_or_default(),
+            units::duration(delay_ns as f64),
+        )),
         None if rows.len() < 2 => None,
-        None if delays.is_empty() => {
+        None if delays.seats() == 0 => {
             Some("No straggler can be named: these processes have no collectives in common.".into())
         }
         None => Some("No straggler stands out.".into()),
     };
+    let (spread, outliers) = if is_crowd {
+        crowd::put_outliers_first(&mut rows);
+        (crowd::spread(&rows), crowd::note(&rows))
+    } else {
+        (Vec::new(), None)
+    };
     Ok(Answer::new(Table::new(rows))
+        .with("spread", Table::new(spread))
         .with("collectives", collectives.table(scope))
         .if_empty(NO_GPU_WORK)
-        .noting(verdict))
+        .noting(verdict)
+        .noting(outliers))
 }
