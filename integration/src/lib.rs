@@ -3,9 +3,11 @@
 mod binaries;
 mod process;
 mod sandbox;
+mod site;
 mod wire;
 
 pub use binaries::Binaries;
 pub use process::{Background, Finished, finish, wait_until};
 pub use sandbox::Sandbox;
+pub use site::Site;
 pub use wire::{send, send_in_turn};

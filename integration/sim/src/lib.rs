@@ -33,7 +33,7 @@ pub fn recordings() -> Option<PathBuf> {
 }
 
 /// Reports a test as skipped for want of something, which CI must have.
-fn skip<T>(missing: &str) -> Option<T> {
+pub fn skip<T>(missing: &str) -> Option<T> {
     assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{missing}");
     // Not `eprintln!`, which the test harness hides when a test passes.
     writeln!(io::stderr(), "skipped: {missing}").ok();

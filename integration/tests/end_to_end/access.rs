@@ -3,7 +3,7 @@
 
 mod agents;
 mod limits;
-mod network;
+pub mod network;
 mod users;
 
 use std::fs::{self, File};

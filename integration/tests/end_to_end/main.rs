@@ -37,6 +37,7 @@ mod timeline;
 mod trace;
 mod tracing;
 mod upkeep;
+mod web;
 
 /// Asserts that a JSON object has these keys and values, whatever else it has.
 #[macro_export]

@@ -13,12 +13,12 @@ const GRAINS_IN_A_PART: u64 = 512;
 const LEAST_SPANS: usize = 16 << 10;
 const LEAST_SPANS_TO_A_STRIPE: usize = 4;
 
-/// A row of the timeline, within one process.
+/// A row of the timeline, within one process. They are shown in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Track {
     Ranges { thread: u64 },
-    Calls { thread: u64 },
     Stream { device: u32, context: u32, stream: u32 },
+    Calls { thread: u64 },
 }
 
 impl Track {
