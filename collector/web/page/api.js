@@ -99,13 +99,17 @@ export async function askKernel(name, kernel, signal) {
 }
 
 /**
- * All the rows of one table of a question.
+ * One table of a question, up to as many rows as a spreadsheet holds.
  * @param {Question} name
  * @param {string} section
  * @param {AbortSignal} signal
  */
 export async function csvOf(name, section, signal) {
-  const { report, query } = spell(questions.run[name], { format: "csv", limit: null, section });
+  const { report, query } = spell(questions.run[name], {
+    format: "csv",
+    limit: "1000000",
+    section,
+  });
   return (await request(`api/v1/${report}?${query}`, signal)).blob();
 }
 

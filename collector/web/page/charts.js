@@ -149,13 +149,13 @@ export function roofline({
       x.at(value),
       compact(value) + (index === x.decades.length - 1 ? " FLOP/B" : ""),
     ]),
-    y.decades.map((value) => [y.at(value), compact(value)]),
+    y.decades.map((value) => [y.at(value), value < 1000 ? `${value} G` : `${value / 1000} T`]),
     [
       svg("path", { d: plot.path(roof), class: "line", stroke: BLUE }),
       svg(
         "text",
         { x: plot.x(1), y: plot.y(y.at(peak)) + 14, "text-anchor": "end" },
-        `${compact(peak)} GFLOP/s`,
+        `${compact(peak / 1000)} TFLOP/s`,
       ),
       svg("circle", { cx, cy, r: 5, fill: VERMILION }),
       svg("text", { x: cx + 9, y: cy + 12, class: "strong" }, "this kernel"),

@@ -7,7 +7,16 @@ import { changed, filters, here, linkHere, linkToRun } from "./route.js";
 import { allRuns, noRuns } from "./runs.js";
 import { table } from "./table.js";
 import { duration, percent } from "./units.js";
-import { empty, filterBar, later, notes, panel, SELECTORS, tiles } from "./widgets.js";
+import {
+  empty,
+  filterBar,
+  later,
+  notes,
+  panel,
+  SELECTORS,
+  simulatedBadge,
+  tiles,
+} from "./widgets.js";
 
 /** @import { Answer, Row } from "./api.js" */
 
@@ -111,6 +120,7 @@ export function compareView(signal) {
         { class: "filters sides" },
         chooser("a", "A, the baseline", runs, sides),
         chooser("b", "B", runs, sides),
+        simulatedBadge(runs.filter((run) => [sides.a, sides.b].includes(run.id))),
       ),
       filterBar(SELECTORS),
       later(signal, async () =>

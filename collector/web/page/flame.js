@@ -17,7 +17,7 @@ import { h, surface, writeWithin } from "./dom.js";
 import { nothing } from "./reports.js";
 import { here, remember } from "./route.js";
 import { duration, percent } from "./units.js";
-import { hideTip, later, legend, notes, panel, showTip } from "./widgets.js";
+import { hideTip, later, legend, notes, panel, reasonLegend, showTip } from "./widgets.js";
 
 /** @import { Row } from "./api.js" */
 /** @typedef {{label: string, color: string, ns: number, start: number, depth: number, parent: Frame | null, children: Frame[]}} Frame */
@@ -201,7 +201,12 @@ export const flameTab = (signal) =>
       [...LAYERS].filter(([layer]) => steps.rows.some((step) => step.layer === layer)),
     );
     return [
-      panel("Flame graph", graph(grow(rows.rows, steps.rows), signal), layers),
+      panel(
+        "Flame graph",
+        graph(grow(rows.rows, steps.rows), signal),
+        layers,
+        reasonLegend(steps.rows.filter((step) => step.layer === "stall").map((step) => step.name)),
+      ),
       notes(answer.notes),
     ];
   });

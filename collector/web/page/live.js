@@ -17,6 +17,7 @@ import {
   reasonLegend,
   SELECTORS,
   sharesOf,
+  simulatedBadge,
   stallBar,
   tiles,
 } from "./widgets.js";
@@ -151,8 +152,7 @@ function picture(history) {
       "div",
       { class: "heading" },
       h("h1", {}, "Live"),
-      history.some((it) => it?.simulated) &&
-        h("span", { class: "badge" }, "Simulated: not a real GPU"),
+      simulatedBadge(history),
       frame.runs
         .slice(0, 8)
         .map((/** @type {string} */ run) => h("a", { href: linkToRun("overview", {}, run) }, run)),
@@ -215,7 +215,7 @@ export function liveView(signal) {
   const follow = async () => {
     try {
       for await (const frame of frames(
-        changed(filters(), { interval_ms: String(STEP_MS) }),
+        changed(filters(), { "interval-ms": String(STEP_MS) }),
         signal,
       )) {
         const isFirst = !latest;

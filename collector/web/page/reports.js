@@ -30,7 +30,11 @@ function csvButton(question, section, signal) {
   };
   return (
     !saved &&
-    h("button", { type: "button", title: "Download every row and column", onclick }, "CSV")
+    h(
+      "button",
+      { type: "button", title: "Download every column of up to a million rows", onclick },
+      "CSV",
+    )
   );
 }
 

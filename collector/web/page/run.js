@@ -9,7 +9,7 @@ import { memoryTab, reportTab, stallsTab } from "./reports.js";
 import { FILTERS, here, linkToRun } from "./route.js";
 import { timelineTab } from "./timeline.js";
 import { count, duration } from "./units.js";
-import { filterBar, later, SELECTORS } from "./widgets.js";
+import { badge, filterBar, later, SELECTORS, simulatedBadge } from "./widgets.js";
 
 /** @typedef {(signal: AbortSignal) => import("./dom.js").Child | import("./dom.js").Child[]} Tab */
 
@@ -75,20 +75,19 @@ function heading(runs) {
   const [run] = runs;
   const name = runs.map((it) => it.shown.name).join(", ");
   document.title = `${name} · ${here().tab ?? "overview"} · gpuagent`;
-  const badge = (/** @type {string} */ text) => h("span", { class: "badge" }, text);
   const facts = [
     run.started,
-    duration(run.span_ns),
+    run.span_ns && duration(run.span_ns),
     `${count(run.processes)} ${run.processes === 1 ? "process" : "processes"}`,
   ];
   return h(
     "div",
     { class: "heading" },
     h("h1", {}, name),
-    runs.some((it) => it.simulated) && badge("Simulated: not a real GPU"),
+    simulatedBadge(runs),
     !run.complete && badge("Unfinished"),
     run.lost_records > 0 && badge(`${count(run.lost_records)} records lost`),
-    runs.length === 1 && h("span", { class: "faint" }, facts.join(" · ")),
+    runs.length === 1 && h("span", { class: "faint" }, facts.filter(Boolean).join(" · ")),
   );
 }
 

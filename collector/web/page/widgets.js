@@ -37,6 +37,13 @@ export function empty(title, advice) {
   return h("div", { class: "empty" }, h("strong", {}, title), lines);
 }
 
+/** @param {string} text */
+export const badge = (text) => h("span", { class: "badge" }, text);
+
+/** @param {(Record<string, any> | null)[]} sources Runs, or live frames. */
+export const simulatedBadge = (sources) =>
+  sources.some((it) => it?.simulated) && badge("Simulated: not a real GPU");
+
 /** @param {[label: string, value: string, aside?: string][]} figures */
 export function tiles(figures) {
   const tile = (/** @type {(string | undefined)[]} */ [label, value, aside]) =>

@@ -15,7 +15,8 @@ use crate::{Library, display};
 
 /// The kernels with the most time, and those with the most samples, get a page each.
 const DETAILED_KERNELS: usize = 10;
-const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:";
+const POLICY: &str = "default-src 'none'; script-src 'unsafe-inline' data:; connect-src data:; \
+    style-src 'unsafe-inline'; img-src data:";
 
 /// What the page asks, by name.
 #[derive(Deserialize)]

@@ -23,8 +23,8 @@ const WORK: &str = "module 1 bytes=code
 
 fn recorded() -> Sandbox {
     let sandbox = Sandbox::default();
-    let (app, script) = (sandbox.simulator().app(), sandbox.script(WORK));
-    finish(sandbox.run_with("--run job --trace all").args([app, script])).success();
+    let mut run = sandbox.run_with("--run job --trace all");
+    finish(run.arg(sandbox.simulator().app()).arg(sandbox.script(WORK))).success();
     sandbox
 }
 

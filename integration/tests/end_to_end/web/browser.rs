@@ -38,7 +38,7 @@ fn stored_runs_can_be_explored_and_exported() {
          alloc buffer bytes=4096
          kernel {markup} duration=900us
          flood 3000 jitter=0
-           kernel often duration=2us gap=1us
+           kernel often duration=2us gap=3us
            copy HtoD bytes=64 duration=1us stream=8
          end
          kernel last duration=5us gap=20ms
