@@ -17,7 +17,7 @@ after(() => browser.close());
 export function visit(name, body, { start = `${PAGE}?token=${TOKEN}`, expected = [] } = {}) {
   test(name, async () => {
     const page = await browser.newPage({ viewport: { width: 1366, height: 768 } });
-    page.setDefaultTimeout(Number(process.env.WAIT ?? 90_000));
+    page.setDefaultTimeout(90_000);
     const faults = [];
     page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
     page.on("pageerror", (error) => faults.push(error.stack));

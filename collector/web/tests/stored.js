@@ -110,7 +110,7 @@ visit(
   async (page) => {
     const texts = await tour(page);
     assert.match(texts.Overview, /Simulated.*Findings.*Top kernels.*often/s);
-    assert.ok(!(await page.content()).includes("scale"));
+    assert.doesNotMatch(await page.content(), /sim-app-|scale\.cu/);
     await follow(page, "often");
     assert.match(await page.locator(".tiles").innerText(), /Launches\s+1,500/);
   },
