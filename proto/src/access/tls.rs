@@ -10,9 +10,14 @@ use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
 use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{ClientConfig, ConnectionCommon, RootCertStore, ServerConfig};
+use tokio_rustls::rustls::{
+    ClientConfig, ConnectionCommon, RootCertStore, ServerConfig, SupportedProtocolVersion, version,
+};
 
 use super::Error;
+
+/// Named, as the default takes in TLS 1.2 when any other crate in the build asks for it.
+const VERSIONS: &[&SupportedProtocolVersion] = &[&version::TLS13];
 
 /// What one side shows the other.
 #[derive(Clone, Debug)]
@@ -74,7 +79,7 @@ pub fn acceptor(identity: &Identity, client_ca: Option<&Path>) -> Result<TlsAcce
         None => WebPkiClientVerifier::no_client_auth(),
     };
     let builder = ServerConfig::builder_with_provider(ring())
-        .with_safe_default_protocol_versions()
+        .with_protocol_versions(VERSIONS)
         .map_err(Error::refused)?
         .with_client_cert_verifier(verifier);
     Ok(Arc::new(identity.install(|chain, key| builder.with_single_cert(chain, key))?).into())
@@ -82,7 +87,7 @@ pub fn acceptor(identity: &Identity, client_ca: Option<&Path>) -> Result<TlsAcce
 
 pub(super) fn connector(ca: &Path, identity: Option<&Identity>) -> Result<TlsConnector, Error> {
     let builder = ClientConfig::builder_with_provider(ring())
-        .with_safe_default_protocol_versions()
+        .with_protocol_versions(VERSIONS)
         .map_err(Error::refused)?
         .with_root_certificates(authorities(ca)?);
     let config = match identity {
