@@ -1,13 +1,7 @@
 //! The cubins that this process has loaded.
 
 use foldhash::{HashMap, HashSet};
-
-/// A cubin as a PC record names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct CubinName {
-    pub crc: u64,
-    pub weak: bool,
-}
+use gpuagent_stalls::CubinName;
 
 #[derive(Default)]
 pub struct Cubins {

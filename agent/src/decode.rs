@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
-use gpuagent_proto::{Batch, BatchBuilder, Device, Kind, Parts, Shape, Span};
+use foldhash::fast::RandomState;
+use gpuagent_proto::{BatchBuilder, Device, Draft, Kind, Parts, Shape, Span};
+use indexmap::IndexMap;
 
 use crate::capture::History;
-use crate::cupti::{Cupti, Record, Work};
+use crate::cupti::{Cupti, Name, Record, Work};
 
 /// A day. Times further off are garbage, or on a clock that another profiler has installed.
 const CLOCK_SLACK_NS: u64 = 86_400_000_000_000;
@@ -17,7 +19,9 @@ pub struct Decoder {
     pub builder: BatchBuilder,
     pub history: History,
     /// Saves reading a name and building a shape for all but the first launch in a batch.
-    shapes: HashMap<Work, u32>,
+    shapes: IndexMap<Work, u32, RandomState>,
+    /// Saves hashing a name's text.
+    names: HashMap<Name, u32>,
     devices: BTreeMap<u32, Device>,
     plausible_starts: RangeInclusive<u64>,
     /// Each context's GPU time since it was last taken. There are few, so a scan is fastest.
@@ -31,7 +35,8 @@ impl Decoder {
             cupti,
             history,
             builder: BatchBuilder::default(),
-            shapes: HashMap::default(),
+            shapes: IndexMap::default(),
+            names: HashMap::default(),
             devices: BTreeMap::new(),
             plausible_starts: now_ns.saturating_sub(CLOCK_SLACK_NS).max(1)
                 ..=now_ns + CLOCK_SLACK_NS,
@@ -44,7 +49,7 @@ impl Decoder {
         self.plausible_starts = *self.plausible_starts.start()..=now_ns + CLOCK_SLACK_NS;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, record: Record) {
         match record {
             Record::Work { what, start, end, correlation, bytes, address } => {
@@ -62,7 +67,7 @@ impl Decoder {
                     self.invalid_times +=
                         u64::from(what.kind.on_gpu() && !self.history.is_paused());
                 } else if self.was_wanted(what.kind, &span) {
-                    self.add_span(&what, span);
+                    self.add_span(what, span);
                 }
             }
             Record::Device(device) => drop(self.devices.insert(device.ordinal, *device)),
@@ -71,7 +76,7 @@ impl Decoder {
     }
 
     /// Where CUPTI cannot be switched while the program runs, it records more than is wanted.
-    #[inline]
+    #[inline(always)]
     fn was_wanted(&self, kind: Kind, span: &Span) -> bool {
         let was_on = |parts| self.history.was_on(parts, span.start_ns, span.end_ns());
         match kind {
@@ -81,12 +86,12 @@ impl Decoder {
         }
     }
 
-    #[inline]
-    fn add_span(&mut self, what: &Work, span: Span) {
-        let shape = self.shapes.get(what).copied().unwrap_or_else(|| self.add_shape(what));
+    #[inline(always)]
+    fn add_span(&mut self, what: Work, span: Span) {
+        let shape = self.shapes.get(&what).copied().unwrap_or_else(|| self.add_shape(what));
         self.builder.span(Span { shape, ..span });
         if matches!(what.kind, Kind::Kernel | Kind::Graph) {
-            let [_, context, ..] = what.place;
+            let [_, context, ..] = what.place();
             match self.work_by_context.iter_mut().find(|work| work.0 == context) {
                 Some(work) => work.1 += span.duration_ns,
                 None => self.work_by_context.push((context, span.duration_ns)),
@@ -95,16 +100,16 @@ impl Decoder {
     }
 
     #[cold]
-    fn add_shape(&mut self, what: &Work) -> u32 {
+    fn add_shape(&mut self, what: Work) -> u32 {
         let shape =
-            if what.kind == Kind::Api { self.call_shape(what) } else { self.device_shape(what) };
-        let index = self.builder.shape(shape);
-        self.shapes.insert(*what, index);
+            if what.kind == Kind::Api { self.call_shape(&what) } else { self.device_shape(&what) };
+        let index = self.builder.new_shape(&shape);
+        self.shapes.insert(what, index);
         index
     }
 
     fn call_shape(&mut self, what: &Work) -> Shape {
-        let [is_drivers, id, thread, _] = what.place;
+        let [is_drivers, id, thread, _] = what.place();
         let name =
             self.cupti.call_name(is_drivers == 1, id).unwrap_or_else(|| format!("call {id}"));
         Shape {
@@ -116,26 +121,36 @@ impl Decoder {
     }
 
     fn device_shape(&mut self, what: &Work) -> Shape {
-        let [device, context, stream, graph] = what.place;
+        let [device, context, stream, graph] = what.place();
         let is_kernel = what.kind == Kind::Kernel;
+        let name = if is_kernel { self.kernel_name(what.name) } else { self.builder.name("") };
         Shape {
             kind: what.kind.into(),
-            name: self.builder.name(&if is_kernel { what.name.text() } else { "".into() }),
+            name,
             device,
             context,
             stream,
             graph,
             graph_node: what.graph_node,
-            launch: is_kernel.then(|| what.launch.into()),
+            launch: is_kernel.then(|| what.launch()),
             transfer: matches!(what.kind, Kind::Copy | Kind::Allocation | Kind::Free)
                 .then(|| what.transfer()),
             ..Shape::default()
         }
     }
 
+    fn kernel_name(&mut self, name: Name) -> u32 {
+        self.names.get(&name).copied().unwrap_or_else(|| {
+            let index = self.builder.new_name(&name.text());
+            self.names.insert(name, index);
+            index
+        })
+    }
+
     /// After a module is unloaded, a name's address may come to hold another name.
     pub fn forget_name_addresses(&mut self) {
         self.shapes.clear();
+        self.names.clear();
     }
 
     pub fn take_work_by_context(&mut self) -> impl Iterator<Item = (u32, u64)> {
@@ -146,8 +161,10 @@ impl Decoder {
         std::mem::take(&mut self.invalid_times)
     }
 
-    pub fn take_batch(&mut self) -> Batch {
-        self.shapes.clear();
-        Batch { devices: self.devices.values().cloned().collect(), ..self.builder.take() }
+    pub fn take_draft(&mut self) -> Draft {
+        self.forget_name_addresses();
+        let mut draft = self.builder.take_draft();
+        draft.rest.devices = self.devices.values().cloned().collect();
+        draft
     }
 }

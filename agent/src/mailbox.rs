@@ -5,13 +5,17 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 use gpuagent_proto::{Batch, Cause, Launch, Sampling};
+use gpuagent_stalls::StallTable;
 use parking_lot::Mutex;
 
 use crate::counters::Measurement;
-use crate::sampling::StallTable;
 
 /// Over a second of the shortest samples, in case the worker falls behind.
 const MAX_MEASUREMENTS: usize = 1 << 14;
+/// Some 40,000 PC records, beyond which they go into a batch without waiting for more.
+const MANY_STALL_BYTES: usize = 1 << 20;
+/// In case the worker falls behind.
+const MAX_STALL_BYTES: usize = 4 * MANY_STALL_BYTES;
 
 #[derive(Default)]
 struct Contents {
@@ -58,9 +62,19 @@ impl Mailbox {
         self.ring();
     }
 
-    pub fn add_stalls(&self, add: impl FnOnce(&mut StallTable)) {
-        add(&mut self.contents.lock().stalls);
-        self.ring();
+    /// False if there is no room for them.
+    pub fn add_stalls(&self, add: impl FnOnce(&mut StallTable)) -> bool {
+        let stalls = &mut self.contents.lock().stalls;
+        let has_room = stalls.bytes() < MAX_STALL_BYTES;
+        if has_room {
+            add(stalls);
+            self.ring();
+        }
+        has_room
+    }
+
+    pub fn has_many_stalls(&self) -> bool {
+        self.contents.lock().stalls.bytes() >= MANY_STALL_BYTES
     }
 
     /// Time passing is no news, so an idle program sends nothing. A new obstacle is.
@@ -129,5 +143,29 @@ impl Mailbox {
             batch.sampling.push(total.clone());
             (total.elapsed_ns, total.sampled_ns) = (0, 0);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use gpuagent_stalls::{CubinName, Source};
+
+    use super::*;
+
+    #[test]
+    fn stalls_call_for_a_batch_well_before_they_are_refused() {
+        let (mailbox, source) = (Mailbox::default(), Source::default());
+        let add = |offset: &u64| {
+            mailbox.add_stalls(|table| {
+                let describe = || (CubinName { crc: 0, weak: false }, String::new());
+                table.intake(&source, 0).add((0, 0), describe, *offset, [(0, 1); 64].into_iter());
+            })
+        };
+        let mut offsets = (0..1 << 24).step_by(16);
+        let early = offsets.by_ref().take_while(|at| add(at) && !mailbox.has_many_stalls()).count();
+        let late = offsets.take_while(add).count();
+        assert!((2 * early..4 * early).contains(&late), "{early}, then {late}");
+        mailbox.take_stalls();
+        assert!(add(&0));
     }
 }

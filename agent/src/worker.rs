@@ -58,7 +58,10 @@ impl Worker {
                 recv(poll_at.map_or_else(never, at)) -> _ => self.poll(false),
                 recv(self.agent.outbox.cubin_bell()) -> _ => self.agent.outbox.tend_cubins(),
                 recv(self.agent.buffers.filled()) -> buffer => self.decode(buffer.ok()?),
-                recv(self.agent.mailbox.bell()) -> _ => self.send_soon(),
+                recv(self.agent.mailbox.bell()) -> _ => match self.agent.mailbox.has_many_stalls() {
+                    true => self.send(false),
+                    false => self.send_soon(),
+                },
                 recv(self.send_at.map_or_else(never, at)) -> _ => self.send(false),
                 recv(stop) -> message => return message.ok(),
             }
@@ -98,20 +101,22 @@ impl Worker {
             .for_each(|now_ns| self.decoder.advance_clock(now_ns as u64));
         self.decoder.history = agent.capture.history();
         let awaited = agent.mailbox.awaited_launches();
-        for record in agent.cupti.records(&mut buffer) {
-            if !awaited.is_empty()
-                && let Ok(Record::Work { what, correlation, .. }) = &record
-                && what.kind == Kind::Kernel
-                && awaited.contains(correlation)
-            {
-                agent.mailbox.add_launch(*correlation, what.launch.into());
-            }
-            match record {
-                Ok(record) => self.decoder.add(record),
-                Err(_) => agent.mailbox.lost(Cause::UnreadableBuffer, 1),
-            }
-            self.send_if_full();
-        }
+        let read = agent.cupti.for_each_record(
+            &mut buffer,
+            #[inline(always)]
+            |record| {
+                if !awaited.is_empty()
+                    && let Record::Work { what, correlation, .. } = record
+                    && what.kind == Kind::Kernel
+                    && awaited.contains(&correlation)
+                {
+                    agent.mailbox.add_launch(correlation, what.launch());
+                }
+                self.decoder.add(record);
+                self.send_if_full();
+            },
+        );
+        agent.mailbox.lost(Cause::UnreadableBuffer, read.is_err().into());
         agent.buffers.recycle(buffer);
         agent.mailbox.lost(Cause::InvalidTime, self.decoder.take_invalid_times());
         agent.sampling.note_work(self.decoder.take_work_by_context());
@@ -142,23 +147,25 @@ impl Worker {
             measurement.add_to(&mut self.decoder.builder, launch);
             self.send_if_full();
         }
-        for function in mailbox.take_stalls().into_functions() {
-            function.add_to(&mut self.decoder.builder);
+        let mut stalls = mailbox.take_stalls();
+        while stalls.move_function_to(&mut self.decoder.builder) {
             self.send_if_full();
         }
         self.send_built(last);
         self.send_at = None;
     }
 
+    #[cold]
     fn send_built(&mut self, last: bool) {
-        let mut batch = self.decoder.take_batch();
+        let mut draft = self.decoder.take_draft();
+        let batch = &mut draft.rest;
         self.host_events.start_new_batch();
         batch.last = last;
         if let Ok(now_ns) = self.agent.cupti.time_ns() {
             batch.pauses = self.agent.capture.history().pauses(self.reported_ns, now_ns);
             self.reported_ns = now_ns;
         }
-        self.agent.mailbox.empty_into(&mut batch);
-        self.agent.outbox.push(batch);
+        self.agent.mailbox.empty_into(batch);
+        self.agent.outbox.push(draft);
     }
 }

@@ -109,6 +109,7 @@ impl BatchBuilder {
     /// Like [`take`](Self::take), for a batch that is only going to be encoded.
     pub fn take_draft(&mut self) -> Draft {
         let built = std::mem::take(self);
+        self.dictionary = built.dictionary.successor();
         let rest = Batch {
             spans: Some(built.spans.finish()),
             samples: built.samples,

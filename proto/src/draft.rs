@@ -18,6 +18,11 @@ pub(crate) struct Dictionary {
 }
 
 impl Dictionary {
+    /// The next is usually about as large, and growing would copy it over and over.
+    pub fn successor(&self) -> Self {
+        Self { encoded: Vec::with_capacity(self.encoded.len() / 4 * 5), ..Self::default() }
+    }
+
     pub fn add_name(&mut self, name: &str) -> u32 {
         encode_key(NAMES_FIELD, WireType::LengthDelimited, &mut self.encoded);
         encode_varint(name.len() as u64, &mut self.encoded);
@@ -45,7 +50,7 @@ impl Draft {
         let mut encoded = self.dictionary.encoded;
         encoded.reserve_exact(self.rest.encoded_len());
         self.rest.encode_raw(&mut encoded);
-        encoded.into_boxed_slice().into()
+        encoded.into()
     }
 
     pub fn into_batch(mut self) -> Batch {

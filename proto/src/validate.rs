@@ -29,6 +29,7 @@ fn require(holds: bool, otherwise: &'static str) -> Result<(), InvalidBatch> {
 
 impl Span {
     /// Whether a batch may hold it.
+    #[inline]
     pub fn is_in_range(&self) -> bool {
         self.duration_ns <= MAX_DURATION_NS
             && (-MAX_TIME_NS..=MAX_TIME_NS).contains(&self.start_ns)

@@ -12,6 +12,11 @@ pub type State = Option<Parts>;
 #[derive(Clone)]
 pub struct History(Vec<(i64, State)>);
 
+#[inline]
+fn has(state: State, parts: Parts) -> bool {
+    state.is_some_and(|on| on.contains(parts))
+}
+
 impl History {
     pub fn new(now_ns: i64, state: State) -> Self {
         Self(vec![(now_ns, state)])
@@ -32,10 +37,18 @@ impl History {
     /// Whether these parts were on at any moment from `from_ns` to `to_ns`.
     #[inline]
     pub fn was_on(&self, parts: Parts, from_ns: i64, to_ns: i64) -> bool {
+        match self.0.last() {
+            // Nearly every record is later than the last change.
+            Some(&(since_ns, state)) if since_ns <= from_ns => has(state, parts),
+            _ => self.was_on_earlier(parts, from_ns, to_ns),
+        }
+    }
+
+    fn was_on_earlier(&self, parts: Parts, from_ns: i64, to_ns: i64) -> bool {
         let index_at = |time_ns| self.0[1..].partition_point(|change| change.0 <= time_ns);
         self.0[index_at(from_ns)..=index_at(to_ns.max(from_ns))]
             .iter()
-            .any(|change| change.1.is_some_and(|on| on.contains(parts)))
+            .any(|change| has(change.1, parts))
     }
 
     /// Those that lasted beyond `after_ns`, with one that is still on reaching up to `now_ns`.

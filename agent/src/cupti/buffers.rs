@@ -9,8 +9,8 @@ use super::Cupti;
 
 /// The least that NVIDIA advises.
 pub const BUFFER_BYTES: usize = 1 << 20;
-/// A fifth of a second at a million launches a second. Each is allocated when first needed.
-const POOL_SIZE: usize = 40;
+/// Half of the agent's memory at its worst, and 150,000 launches. Each is allocated when needed.
+const POOL_SIZE: usize = 32;
 /// For a CUPTI that must be given something when the pool is empty.
 const THROWAWAY_BYTES: usize = 64 << 10;
 
@@ -104,8 +104,9 @@ impl BufferPool {
         let size = size_of_val(&*words);
         let mut buffer = FilledBuffer { words, valid_bytes: valid_bytes.min(size) };
         if size == THROWAWAY_BYTES {
-            self.discarded_records
-                .fetch_add(cupti.records(&mut buffer).flatten().count() as u64, Relaxed);
+            let mut records = 0;
+            let _ = cupti.for_each_record(&mut buffer, |_| records += 1);
+            self.discarded_records.fetch_add(records, Relaxed);
         } else {
             // The channel has room for the whole pool.
             let _ = self.filled.0.try_send(buffer);

@@ -16,6 +16,8 @@ pub enum Error {
     Call { function: &'static str, code: u32 },
     #[error("CUPTI lists {0} stall reasons, as when it is older than the driver")]
     StallReasons(usize),
+    #[error("CUPTI gives a stall reason the index {0}")]
+    StallIndex(u32),
     #[error("this GPU offers none of the metrics")]
     NoMetrics,
     #[error("the counters' buffer overflowed")]

@@ -35,6 +35,7 @@ mod range_profiler;
 mod records;
 mod sampler;
 mod version;
+mod work;
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_char};
@@ -53,12 +54,13 @@ pub use library::library_holding;
 pub use metrics::{Chip, Metric, Schedule};
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
-pub use pc_buffer::PcRecord;
+pub use pc_buffer::PcBuffer;
 pub use pm_sampler::{PmSample, PmSampler};
 pub use range_profiler::RangeProfiler;
-pub use records::{Record, Work};
+pub use records::Record;
 pub use sampler::{Harvest, Sampler, SamplerConfig};
 pub use version::Version;
+pub use work::{Name, Work};
 
 /// The one copy of CUPTI in this process.
 pub struct Cupti {
@@ -169,5 +171,7 @@ unsafe fn c_text<'a>(text: *const c_char) -> std::borrow::Cow<'a, str> {
         return "(unnamed)".into();
     }
     // SAFETY: not null, so valid by the caller's promise.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy()
+    let text = unsafe { CStr::from_ptr(text) };
+    // The strict check takes a word at a time, and the lossy one a byte.
+    text.to_str().map_or_else(|_| text.to_string_lossy(), Into::into)
 }

@@ -1,17 +1,17 @@
 //! The nest of arrays in which CUPTI returns PC samples.
 
-use std::borrow::Cow;
+use gpuagent_stalls::Reasons;
 
 use super::abi::*;
-use super::{Version, c_text};
+use super::{Name, Version};
 
-/// Room for each PC. CUPTI has 40 reasons today.
-pub const MAX_REASONS: usize = 64;
+/// Room for each PC.
+pub const MAX_REASONS: usize = Reasons::MAX_COUNTERS;
 
 /// The samples of one instruction.
 pub struct PcRecord<'a> {
     pub cubin_crc: u64,
-    pub function: Cow<'a, str>,
+    pub function: Name,
     pub offset: u64,
     reasons: &'a [CUpti_PCSamplingStallReason],
 }
@@ -80,16 +80,19 @@ impl PcBuffer {
         unsafe { self.header.as_ptr().read_volatile() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.header().totalNumPcs == 0
+    }
+
     /// Only while CUPTI is not writing to it.
     pub fn records(&self) -> impl Iterator<Item = PcRecord<'_>> {
         let pcs = self.pcs.as_ptr().cast::<CUpti_PCSamplingPCData>();
-        // SAFETY: the counts are capped at our capacities. The reasons are in our own vector, and
-        // the name is one that CUPTI shares and we never free.
+        // SAFETY: the counts are capped at our capacities, and the reasons are in our own vector.
         (0..self.header().totalNumPcs.min(self.capacity)).map(move |index| unsafe {
             let pc = pcs.byte_add(index * self.stride).read();
             PcRecord {
                 cubin_crc: pc.cubinCrc,
-                function: c_text(pc.functionName),
+                function: Name(pc.functionName),
                 offset: pc.pcOffset,
                 reasons: std::slice::from_raw_parts(
                     pc.stallReason,

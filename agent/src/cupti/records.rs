@@ -1,13 +1,11 @@
 //! Reads the activity records in a filled buffer.
 
-use std::borrow::Cow;
-use std::ffi::c_char;
-use std::{iter, ptr};
+use std::ptr;
 
-use gpuagent_proto::{Device, Direction, Kind, Memory, Transfer};
+use gpuagent_proto::{Device, Kind};
 
 use super::abi::*;
-use super::{Cupti, Error, FilledBuffer, c_text};
+use super::{Cupti, Error, FilledBuffer, Name, Work};
 
 pub enum Record {
     Work { what: Work, start: u64, end: u64, correlation: u32, bytes: u64, address: u64 },
@@ -15,79 +13,36 @@ pub enum Record {
     Other,
 }
 
-/// What repeats from one launch to the next. Flat, because it is hashed for every record.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Work {
-    pub name: Name,
-    pub graph_node: u64,
-    /// Device, context, stream and graph. For an API call: 1 if it is the driver's, its id, and
-    /// the thread.
-    pub place: [u32; 4],
-    /// Grid, block, registers and shared memory.
-    pub launch: [u32; 8],
-    pub kind: Kind,
-    copy: [u8; 3],
-}
-
-/// A kernel's name, compared by address. A module's unloading frees the address for another name.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Name(*const c_char);
-
-impl Name {
-    pub fn text(&self) -> Cow<'_, str> {
-        // SAFETY: the address came from a record, and CUPTI keeps names for its clients to share.
-        unsafe { c_text(self.0) }
-    }
-}
-
-impl Work {
-    pub fn transfer(&self) -> Transfer {
-        let [direction, source, destination] = self.copy;
-        Transfer {
-            direction: Direction::from_cupti(direction).into(),
-            source: Memory::from_cupti(source).into(),
-            destination: Memory::from_cupti(destination).into(),
+impl Cupti {
+    /// After an error, the remaining records cannot be found.
+    #[inline(always)]
+    pub fn for_each_record(
+        &self,
+        buffer: &mut FilledBuffer,
+        mut take: impl FnMut(Record),
+    ) -> Result<(), Error> {
+        let (start, size) = (buffer.words.as_mut_ptr().cast(), buffer.valid_bytes);
+        let mut record = ptr::null_mut();
+        if size == 0 {
+            return Ok(());
+        }
+        loop {
+            // SAFETY: the buffer holds `size` bytes of records, and `record` is null or the last one.
+            match unsafe { call!(self, cuptiActivityGetNextRecord(start, size, &mut record)) } {
+                // SAFETY: on success, CUPTI has pointed `record` at a whole record.
+                Ok(()) => take(unsafe { read(record) }),
+                Err(Error::Call { code: CUPTI_ERROR_MAX_LIMIT_REACHED, .. }) => return Ok(()),
+                Err(error) => return Err(error),
+            }
         }
     }
 }
 
-impl Cupti {
-    /// An error is the last item: the records after it cannot be found.
-    pub fn records(
-        &self,
-        buffer: &mut FilledBuffer,
-    ) -> impl Iterator<Item = Result<Record, Error>> {
-        let mut record = ptr::null_mut();
-        let mut done = buffer.valid_bytes == 0;
-        iter::from_fn(move || {
-            if done {
-                return None;
-            }
-            let (start, size) = (buffer.words.as_mut_ptr().cast(), buffer.valid_bytes);
-            // SAFETY: the buffer holds `size` bytes of records, and `record` is null or the last one.
-            let found =
-                unsafe { call!(self, cuptiActivityGetNextRecord(start, size, &mut record)) };
-            done = found.is_err();
-            match found {
-                // SAFETY: on success, CUPTI has pointed `record` at a whole record.
-                Ok(()) => Some(Ok(unsafe { read(record) })),
-                Err(Error::Call { code: CUPTI_ERROR_MAX_LIMIT_REACHED, .. }) => None,
-                Err(error) => Some(Err(error)),
-            }
-        })
-    }
-}
-
-/// The kinds of work name their common fields alike, but keep them at different offsets.
-macro_rules! work {
-    ($record:ident, $kind:ident, $bytes:expr, { $($field:ident: $value:expr),* }) => {
+/// The kinds of record name their common fields alike, but keep them at different offsets.
+macro_rules! timed {
+    ($record:ident, $what:expr, $bytes:expr) => {
         Record::Work {
-            what: Work {
-                kind: Kind::$kind,
-                place: [$record.deviceId, $record.contextId, $record.streamId, $record.graphId],
-                $($field: $value,)*
-                ..Work::default()
-            },
+            what: $what,
             start: $record.start,
             end: $record.end,
             correlation: $record.correlationId,
@@ -97,9 +52,23 @@ macro_rules! work {
     };
 }
 
+macro_rules! work {
+    ($record:ident, $kind:ident, $graph_node:expr) => {{
+        let place = [$record.deviceId, $record.contextId, $record.streamId, $record.graphId];
+        Work::new(Kind::$kind, place, $graph_node)
+    }};
+}
+
+macro_rules! copy {
+    ($record:expr) => {{
+        let c = $record;
+        timed!(c, work!(c, Copy, c.graphNodeId).moving(c.copyKind, c.srcKind, c.dstKind), c.bytes)
+    }};
+}
+
 /// # Safety
 /// `record` points to a whole activity record.
-#[inline]
+#[inline(always)]
 unsafe fn read(record: *const u8) -> Record {
     // SAFETY: every record starts with its kind, and each arm reads the layout of that kind.
     unsafe {
@@ -110,50 +79,36 @@ unsafe fn read(record: *const u8) -> Record {
                 let shared = k.staticSharedMemory.saturating_add(k.dynamicSharedMemory);
                 let launch =
                     [k.gridX, k.gridY, k.gridZ, k.blockX, k.blockY, k.blockZ, registers, shared];
-                work!(k, Kernel, 0, { name: Name(k.name), graph_node: k.graphNodeId, launch: launch })
+                timed!(k, work!(k, Kernel, k.graphNodeId).launching(Name(k.name), launch), 0)
             }
-            CUPTI_ACTIVITY_KIND_MEMCPY => {
-                let c = CUpti_ActivityMemcpy::read(record);
-                work!(c, Copy, c.bytes, { graph_node: c.graphNodeId, copy: [c.copyKind, c.srcKind, c.dstKind] })
-            }
-            CUPTI_ACTIVITY_KIND_MEMCPY2 => {
-                let c = CUpti_ActivityMemcpyPtoP::read(record);
-                work!(c, Copy, c.bytes, { graph_node: c.graphNodeId, copy: [c.copyKind, c.srcKind, c.dstKind] })
-            }
+            CUPTI_ACTIVITY_KIND_MEMCPY => copy!(CUpti_ActivityMemcpy::read(record)),
+            CUPTI_ACTIVITY_KIND_MEMCPY2 => copy!(CUpti_ActivityMemcpyPtoP::read(record)),
             CUPTI_ACTIVITY_KIND_MEMSET => {
                 let memset = CUpti_ActivityMemset::read(record);
-                work!(memset, Memset, memset.bytes, { graph_node: memset.graphNodeId })
+                timed!(memset, work!(memset, Memset, memset.graphNodeId), memset.bytes)
             }
             CUPTI_ACTIVITY_KIND_GRAPH_TRACE => {
                 let graph = CUpti_ActivityGraphTrace::read(record);
-                work!(graph, Graph, 0, {})
+                timed!(graph, work!(graph, Graph, 0), 0)
             }
             kind @ (CUPTI_ACTIVITY_KIND_DRIVER | CUPTI_ACTIVITY_KIND_RUNTIME) => {
-                call(&CUpti_ActivityAPI::read(record), kind == CUPTI_ACTIVITY_KIND_DRIVER)
+                let call = CUpti_ActivityAPI::read(record);
+                let place =
+                    [(kind == CUPTI_ACTIVITY_KIND_DRIVER).into(), call.cbid, call.threadId, 0];
+                timed!(call, Work::new(Kind::Api, place, 0), 0)
             }
             CUPTI_ACTIVITY_KIND_MEMORY2 => memory(&CUpti_ActivityMemory::read(record)),
-            CUPTI_ACTIVITY_KIND_DEVICE => device(&CUpti_ActivityDevice::read(record)),
+            // A device that `CUDA_VISIBLE_DEVICES` hides must not lend its name to a visible one's id.
+            CUPTI_ACTIVITY_KIND_DEVICE => match CUpti_ActivityDevice::read(record) {
+                CUpti_ActivityDevice { isCudaVisible: 0, .. } => Record::Other,
+                visible => Record::Device(device(&visible)),
+            },
             _ => Record::Other,
         }
     }
 }
 
-fn call(record: &CUpti_ActivityAPI, is_drivers: bool) -> Record {
-    let what = Work {
-        kind: Kind::Api,
-        place: [is_drivers.into(), record.cbid, record.threadId, 0],
-        ..Work::default()
-    };
-    Record::Work {
-        what,
-        start: record.start,
-        end: record.end,
-        correlation: record.correlationId,
-        bytes: 0,
-        address: 0,
-    }
-}
-
+#[inline(always)]
 fn memory(record: &CUpti_ActivityMemory) -> Record {
     let kind = match record.memoryOperationType {
         CUPTI_ACTIVITY_MEMORY_OPERATION_TYPE_ALLOCATION => Kind::Allocation,
@@ -161,12 +116,7 @@ fn memory(record: &CUpti_ActivityMemory) -> Record {
         _ => return Record::Other,
     };
     Record::Work {
-        what: Work {
-            kind,
-            place: [record.deviceId, 0, 0, 0],
-            copy: [0, 0, record.memoryKind as u8],
-            ..Work::default()
-        },
+        what: Work::new(kind, [record.deviceId, 0, 0, 0], 0).moving(0, 0, record.memoryKind as u8),
         start: record.timestamp,
         end: record.timestamp,
         correlation: record.correlationId,
@@ -176,12 +126,8 @@ fn memory(record: &CUpti_ActivityMemory) -> Record {
 }
 
 #[cold]
-fn device(record: &CUpti_ActivityDevice) -> Record {
-    // A device that `CUDA_VISIBLE_DEVICES` hides must not lend its name to a visible one's id.
-    if record.isCudaVisible == 0 {
-        return Record::Other;
-    }
-    Record::Device(Box::new(Device {
+fn device(record: &CUpti_ActivityDevice) -> Box<Device> {
+    Box::new(Device {
         ordinal: record.id,
         uuid: Some(uuid::Uuid::from_bytes(record.uuid))
             .filter(|uuid| !uuid.is_nil())
@@ -199,5 +145,5 @@ fn device(record: &CUpti_ActivityDevice) -> Record {
         clock_khz: record.coreClockRate,
         memory_bytes: record.globalMemorySize,
         memory_bytes_per_second: record.globalMemoryBandwidth.saturating_mul(1000),
-    }))
+    })
 }

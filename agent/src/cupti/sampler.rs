@@ -5,7 +5,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use super::abi::*;
-use super::pc_buffer::{MAX_REASONS, PcBuffer, PcRecord};
+use super::pc_buffer::{MAX_REASONS, PcBuffer};
 use super::{Context, Cupti, Error};
 
 /// What CUPTI still holds at `Disable` is lost unless it fits in here.
@@ -27,7 +27,7 @@ pub struct SamplerConfig {
 
 /// Where a drain puts what it finds.
 pub trait Harvest {
-    fn pc(&mut self, record: &PcRecord);
+    fn pcs(&mut self, buffer: &PcBuffer);
     fn dropped(&mut self, samples: u64);
     /// CUPTI had more than it could hand over.
     fn overflowed(&mut self);
@@ -118,7 +118,7 @@ impl Sampler {
     }
 
     /// Each reason's index and name. Indexes differ from GPU to GPU.
-    pub fn stall_reasons(&self) -> Result<Vec<(u32, String)>, Error> {
+    pub fn stall_reasons(&self) -> Result<Vec<(u16, String)>, Error> {
         let mut count = 0;
         let params =
             params!(CUpti_PCSamplingGetNumStallReasonsParams, self, numStallReasons: &mut count);
@@ -136,7 +136,12 @@ impl Sampler {
         let text = |name: &[u8]| {
             CStr::from_bytes_until_nul(name).unwrap_or_default().to_string_lossy().into_owned()
         };
-        Ok(indexes.into_iter().zip(names.iter().map(|name| text(name))).collect())
+        let small = |index: u32| u16::try_from(index).map_err(|_| Error::StallIndex(index));
+        indexes
+            .into_iter()
+            .zip(&names)
+            .map(|(index, name)| Ok((small(index)?, text(name))))
+            .collect()
     }
 
     /// The period that is really in force.
@@ -178,7 +183,7 @@ impl Sampler {
                     code: CUPTI_ERROR_OUT_OF_MEMORY,
                 });
             }
-            self.output.records().for_each(|record| harvest.pc(&record));
+            harvest.pcs(&self.output);
             harvest.dropped(output.droppedSamples);
             any |= output.totalSamples > 0 || output.totalNumPcs > 0;
             if [output.remainingNumPcs, configured.remainingNumPcs, configured.totalNumPcs]
@@ -196,7 +201,7 @@ impl Sampler {
         // SAFETY: the parameters are whole, and name a live context.
         unsafe { call!(self.cupti, cuptiPCSamplingDisable(params)) }?;
         let configured = ManuallyDrop::into_inner(self.configured);
-        configured.records().for_each(|record| harvest.pc(&record));
+        harvest.pcs(&configured);
         if configured.header().remainingNumPcs > 0 {
             harvest.overflowed();
         }

@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use crossbeam_channel::{Receiver, Sender, bounded};
-use gpuagent_proto::{Batch, MAX_CUBIN_BYTES, Process, places};
+use gpuagent_proto::{Draft, MAX_CUBIN_BYTES, Process, places};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::Notify;
 
@@ -60,8 +60,8 @@ impl Outbox {
         }
     }
 
-    pub fn push(&self, batch: Batch) {
-        self.queue.lock().push(batch);
+    pub fn push(&self, draft: Draft) {
+        self.queue.lock().push(draft);
         self.batch_ready.notify_one();
     }
 

@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 
-use gpuagent_proto::{Batch, Cause, Envelope, Process};
+use gpuagent_proto::{Batch, Cause, Draft, Envelope, Process};
 use prost::Message;
 
 use super::spool::{Priority, Spool};
 use super::tally::Tally;
 
-/// Half a second at a million launches a second.
-const MEMORY_LIMIT_BYTES: usize = 8 << 20;
+/// Not yet sent. With the window, most of a second at a million launches a second.
+const MEMORY_LIMIT_BYTES: usize = 4 << 20;
 /// With no collector and no spool. It must all be added up at exit, when time is short.
 const OFFLINE_LIMIT_BYTES: usize = 256 << 10;
 /// Sent but not acknowledged. Enough to keep the collector busy while it syncs its log.
@@ -36,6 +36,10 @@ fn bytes_in<'a>(envelopes: impl IntoIterator<Item = &'a Envelope>) -> usize {
     envelopes.into_iter().map(|envelope| envelope.batch.len()).sum()
 }
 
+fn decoded(our_own: Envelope) -> Batch {
+    Batch::decode(our_own.batch).unwrap_or_default()
+}
+
 impl Queue {
     pub fn new(run: u64, stream: u64, process: Process, spool: Spool) -> Self {
         let next = Envelope { run, stream, ..Envelope::default() };
@@ -55,13 +59,14 @@ impl Queue {
         Envelope::new(self.next.run, self.next.stream, self.next.sequence, batch)
     }
 
-    pub fn push(&mut self, mut batch: Batch) {
-        let envelope = self.wrap(&mut batch);
+    pub fn push(&mut self, mut draft: Draft) {
+        draft.rest.process = Some(self.process.clone());
+        let envelope = Envelope { batch: draft.encode(), ..self.next };
         let limit = if self.online { MEMORY_LIMIT_BYTES } else { OFFLINE_LIMIT_BYTES };
         let fits = bytes_in(self.waiting.iter().chain([&envelope])) <= limit;
         if (self.online && fits) || self.spool.append(&envelope, Priority::Batch).is_err() {
             if !fits {
-                return self.shed(batch);
+                return self.shed(decoded(envelope));
             }
             self.waiting.push_back(envelope);
         }
@@ -151,9 +156,9 @@ impl Queue {
         }
         // Those sent before may have been stored, so each tally takes the name of its own batch:
         // the collector keeps whichever of the two came first.
-        let waiting = std::mem::take(&mut self.waiting).into_iter().map(|envelope| {
-            (envelope.sequence, Tally::of(Batch::decode(envelope.batch).unwrap_or_default()))
-        });
+        let waiting = std::mem::take(&mut self.waiting)
+            .into_iter()
+            .map(|envelope| (envelope.sequence, Tally::of(decoded(envelope))));
         let shed = self.shed.take().map(|tally| (self.next.sequence, tally));
         let mut all_counted = self.spool.restore().is_ok();
         for (sequence, tally) in shed.into_iter().chain(waiting) {
@@ -176,12 +181,12 @@ mod tests {
         (Queue::new(1, 2, Process::default(), spool), root)
     }
 
-    fn batch(spans: usize) -> Batch {
+    fn batch(spans: usize) -> Draft {
         let mut builder = BatchBuilder::default();
         let name = builder.name("k");
         builder.shape(Shape { name, ..Shape::default() });
         (0..spans).for_each(|_| builder.span(Span::default()));
-        builder.take()
+        builder.take_draft()
     }
 
     fn deliver_all(queue: &mut Queue) -> Vec<Envelope> {

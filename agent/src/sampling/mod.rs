@@ -1,9 +1,7 @@
 //! PC sampling across the program's contexts.
 
-mod reasons;
 mod session;
 mod slot;
-mod table;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -14,7 +12,6 @@ use foldhash::HashMap;
 use gpuagent_proto::cubin_crc;
 use parking_lot::Mutex;
 use slot::{Evidence, IDLE_AFTER, Slot};
-pub use table::StallTable;
 
 use crate::cubins::Cubins;
 use crate::cupti::{Context, Cupti, SamplerConfig};

@@ -3,13 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use foldhash::HashMap;
 use gpuagent_proto::Cause;
+use gpuagent_stalls::{Reasons, Source};
 
 use super::Shared;
-use super::reasons::{self, Counter};
-use super::table::Origin;
-use crate::cupti::{Context, Error, Harvest, PcRecord, Sampler, SamplerConfig};
+use crate::cupti::{Context, Error, Harvest, PcBuffer, Sampler, SamplerConfig};
 
 pub struct Session {
     sampler: Sampler,
@@ -23,9 +21,7 @@ pub struct Session {
 
 struct Filer {
     shared: Arc<Shared>,
-    device: u32,
-    period: u32,
-    counters: HashMap<u32, Counter>,
+    source: Source,
     time_ns: i64,
 }
 
@@ -40,12 +36,14 @@ impl Session {
         let configured = sampler
             .configure(config)
             .and_then(|()| Ok((sampler.stall_reasons()?, sampler.period()?)));
-        let mut filer =
-            Filer { shared, device, period: 0, counters: HashMap::default(), time_ns: 0 };
+        let mut filer = Filer { shared, source: Source::default(), time_ns: 0 };
         match configured {
             Ok((counters, period)) => Ok(Self {
                 sampler,
-                filer: Filer { period, counters: reasons::by_index(counters), ..filer },
+                filer: Filer {
+                    source: Source { device, period, reasons: Reasons::new(&counters) },
+                    ..filer
+                },
                 windowed: config.windowed,
                 sampling_since: (!config.windowed).then(Instant::now),
                 sampled: Duration::ZERO,
@@ -102,15 +100,21 @@ impl Session {
 }
 
 impl Harvest for Filer {
-    fn pc(&mut self, record: &PcRecord) {
-        let cubin = self.shared.cubins.lock().name(record.cubin_crc);
-        let origin = Origin { device: self.device, period: self.period, cubin };
-        let counts = record.counts().filter(|&(_, samples)| samples > 0);
-        let counts =
-            counts.filter_map(|(index, samples)| Some((self.counters.get(&index)?, samples)));
-        self.shared.mailbox.add_stalls(|table| {
-            table.add(origin, &record.function, record.offset, self.time_ns, counts)
-        });
+    fn pcs(&mut self, buffer: &PcBuffer) {
+        let Shared { mailbox, cubins, .. } = &*self.shared;
+        let is_filed = buffer.is_empty()
+            || mailbox.add_stalls(|table| {
+                let mut intake = table.intake(&self.source, self.time_ns);
+                for pc in buffer.records() {
+                    let describe = || (cubins.lock().name(pc.cubin_crc), pc.function.text().into());
+                    let function = (pc.cubin_crc, pc.function.address());
+                    intake.add(function, describe, pc.offset, pc.counts());
+                }
+            });
+        if !is_filed {
+            let samples = buffer.records().map(|pc| self.source.reasons.samples(pc.counts()));
+            mailbox.lost(Cause::SamplesUndelivered, samples.sum());
+        }
     }
 
     fn dropped(&mut self, samples: u64) {
