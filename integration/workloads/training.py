@@ -1,6 +1,7 @@
 """Trains a small transformer, and prints what it did as lines of JSON.
 
 plain     only trains, and times the steps
+long      the same, for long enough to show a slowdown of half a percent
 profiled  does the same work with torch.profiler watching all of it
 late      trains before, during and after a torch.profiler session
 annotated trains inside NVTX ranges, and leaks one allocation
@@ -21,6 +22,7 @@ from torch.profiler import ProfilerActivity, profile
 
 WARM_UP_STEPS = 10
 STEPS = 100
+LONG_FACTOR = 5
 WIDTH = 1024
 # Larger than any block that PyTorch has cached, and a multiple of the 2 MiB that it rounds to.
 LEAKED_BYTES = 1234 << 20
@@ -87,12 +89,16 @@ def torch_profiler() -> Iterator[None]:
     )
 
 
-def plain() -> None:
+def plain(factor: int = 1) -> None:
     trainer = Trainer()
-    trainer.train(WARM_UP_STEPS)
+    trainer.train(factor * WARM_UP_STEPS)
     start = time.perf_counter_ns()
-    trainer.train(STEPS)
+    trainer.train(factor * STEPS)
     state(phase="training steps", ns=time.perf_counter_ns() - start)
+
+
+def long() -> None:
+    plain(LONG_FACTOR)
 
 
 def profiled() -> None:
@@ -119,4 +125,5 @@ def annotated() -> None:
 
 
 if __name__ == "__main__":
-    {"plain": plain, "profiled": profiled, "late": late, "annotated": annotated}[sys.argv[1]]()
+    modes: list[Callable[[], None]] = [plain, long, profiled, late, annotated]
+    {mode.__name__: mode for mode in modes}[sys.argv[1]]()

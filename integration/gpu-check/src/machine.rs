@@ -29,6 +29,9 @@ pub fn prepare(rig: &mut Rig) -> Result<Description> {
     let others = workloads::native_programs().filter(|&program| program != "device");
     // The checks whose workloads did build are still worth running.
     let unbuilt = build(rig, &toolkit, others, &["-arch", &architecture]).err();
+    let floor = rig.runner.run(&mut toolkit.compile_discarding_client(rig.folder()));
+    let floor = floor.and_then(Output::successful).context("nvcc cannot build the floor");
+    rig.cuptis = [toolkit.cuptis(), wheel_cuptis(rig)].concat();
 
     let gpu =
         format!("{}, {architecture}, {} SMs", device.text("name")?, device.count("sm_count")?);
@@ -37,9 +40,10 @@ pub fn prepare(rig: &mut Rig) -> Result<Description> {
         ("GPU", gpu),
         ("Driver", driver),
         ("CUDA toolkit", release(device, "runtime")?),
-        ("CUPTI", choose_cupti(rig, &toolkit)),
+        ("CUPTI", choose_cupti(rig)),
     ];
-    description.extend(unbuilt.map(|error| ("Problem", format!("{error:#}"))));
+    let problems = unbuilt.into_iter().chain(floor.err());
+    description.extend(problems.map(|error| ("Problem", format!("{error:#}"))));
     Ok(description)
 }
 
@@ -76,12 +80,12 @@ fn driver_version(rig: &Rig) -> String {
 
 /// Lets the agent find CUPTI as it would for a user, and helps only if that fails. Not finding one
 /// is left for the checks to report, as PyTorch's may still work.
-fn choose_cupti(rig: &mut Rig, toolkit: &Toolkit) -> String {
+fn choose_cupti(rig: &mut Rig) -> String {
     let unaided = match cupti_version(rig) {
         Ok(version) => return format!("API version {version}, found by the agent"),
         Err(error) => error,
     };
-    for library in toolkit.cuptis().into_iter().chain(wheel_cuptis(rig)) {
+    for library in rig.cuptis.clone() {
         rig.cupti = Some(library.clone());
         if let Ok(version) = cupti_version(rig) {
             return format!("API version {version}, from GPUAGENT_CUPTI={}", library.display());

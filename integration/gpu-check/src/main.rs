@@ -20,7 +20,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
-use crate::checks::{CHECKS, Check};
+use crate::checks::{CHECKS, Check, SPEED_CHECKS};
 use crate::findings::Findings;
 use crate::report::{Outcome, Report};
 use crate::rig::Rig;
@@ -41,16 +41,20 @@ struct Options {
     /// Run only these checks
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = check_names())]
     only: Vec<String>,
+    /// Check the targets for speed, in place of the rest
+    #[arg(long, conflicts_with = "only")]
+    speed: bool,
     /// A Python that has PyTorch
     #[arg(long, value_name = "PROGRAM", default_value = "python3")]
     python: PathBuf,
 }
 
 impl Options {
-    fn checks(&self) -> impl Iterator<Item = &'static Check> {
-        CHECKS
-            .iter()
-            .filter(|check| self.only.is_empty() || self.only.iter().any(|name| name == check.name))
+    fn checks(&self) -> Vec<&'static Check> {
+        if self.only.is_empty() {
+            return Vec::from_iter(if self.speed { SPEED_CHECKS } else { CHECKS });
+        }
+        checks::all().filter(|check| self.only.iter().any(|name| name == check.name)).collect()
     }
 
     fn binaries(&self) -> Result<PathBuf> {
@@ -63,7 +67,7 @@ impl Options {
 
 fn check_names() -> PossibleValuesParser {
     PossibleValuesParser::new(
-        CHECKS.iter().map(|check| PossibleValue::new(check.name).help(check.proves)),
+        checks::all().map(|check| PossibleValue::new(check.name).help(check.proves)),
     )
 }
 
@@ -87,7 +91,7 @@ fn run(options: &Options) -> Result<bool> {
 
     println!("Building the workloads");
     let mut rig = Rig::new(&options.binaries()?, &options.python, out, started + SET_UP_TIMEOUT)?;
-    let mut report = Report::new(machine::prepare(&mut rig)?, options.checks().count());
+    let mut report = Report::new(machine::prepare(&mut rig)?, options.checks().len());
     println!("{}", report.machine());
 
     let path = out.join("report.md");

@@ -31,6 +31,8 @@ pub struct Rig {
     pub out: PathBuf,
     /// For native workloads, where the agent finds no CUPTI by itself.
     pub cupti: Option<PathBuf>,
+    /// Those beside nvcc and PyTorch.
+    pub cuptis: Vec<PathBuf>,
     python: PathBuf,
     scratch: TempDir,
     sandboxes: Cell<u32>,
@@ -58,6 +60,7 @@ impl Rig {
             runner: Runner::new(&out.join("log.txt"), deadline)?,
             out: path::absolute(out)?,
             cupti: None,
+            cuptis: Vec::new(),
             python: python.into(),
             scratch,
             sandboxes: Cell::new(0),

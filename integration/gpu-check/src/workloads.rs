@@ -21,14 +21,23 @@ const SOURCES: &[(&str, &str)] = sources![
     "graphs.cu",
     "launches.cu",
     "pace.cu",
+    "tiny.cu",
+    "tiny.py",
     "training.py",
     "triton_add.py",
     "wheel_cupti.py",
     "workload.cuh",
 ];
 
+const DISCARDING_CLIENT: (&str, &str) =
+    ("discarding_client.c", include_str!("../../peers/discarding_client.c"));
+pub const DISCARDING_LIBRARY: &str = "discarding_client.so";
+
 pub fn unpack(folder: &Path) -> io::Result<()> {
-    SOURCES.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
+    SOURCES
+        .iter()
+        .chain([&DISCARDING_CLIENT])
+        .try_for_each(|(name, text)| fs::write(folder.join(name), text))
 }
 
 pub fn native_programs() -> impl Iterator<Item = &'static str> {
@@ -53,13 +62,29 @@ impl Toolkit {
         Ok(Self { nvcc })
     }
 
+    #[cfg(test)]
+    pub fn from_wheels() -> Self {
+        Self { nvcc: gpuagent_sim::nvcc().unwrap().path }
+    }
+
     /// Builds `program` beside its source in `folder`.
     pub fn compile(&self, folder: &Path, program: &str) -> Command {
+        let mut command = self.nvcc_in(folder);
+        command.args(["-std=c++17", "-lineinfo", &format!("{program}.cu"), "-o", program]);
+        command
+    }
+
+    pub fn compile_discarding_client(&self, folder: &Path) -> Command {
+        let mut command = self.nvcc_in(folder);
+        command.args(["-shared", "-Xcompiler=-fPIC", "-cudart=none", DISCARDING_CLIENT.0]);
+        command.args(["-ldl", "-o", DISCARDING_LIBRARY]);
+        command
+    }
+
+    fn nvcc_in(&self, folder: &Path) -> Command {
         let mut command = Command::new(&self.nvcc);
-        command.current_dir(folder).args(["-std=c++17", "-O2", "-lineinfo"]);
-        command.arg(format!("{program}.cu")).args(["-o", program]);
-        // An nvcc from a wheel does not look there by itself.
-        command.arg("-L").arg(self.home().join("lib"));
+        // An nvcc from a wheel does not look for its libraries there by itself.
+        command.current_dir(folder).args(["-O2", "-L"]).arg(self.home().join("lib"));
         command
     }
 
@@ -83,7 +108,7 @@ mod tests {
 
     #[test]
     fn every_native_workload_builds_for_hopper_without_a_warning() {
-        let toolkit = Toolkit { nvcc: gpuagent_sim::nvcc().unwrap().path };
+        let toolkit = Toolkit::from_wheels();
         let folder = tempfile::tempdir().unwrap();
         unpack(folder.path()).unwrap();
         for program in native_programs() {

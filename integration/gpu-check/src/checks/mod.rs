@@ -9,7 +9,9 @@ mod overhead;
 mod pytorch;
 mod recording;
 mod sampling;
+mod speed;
 mod tracing;
+mod turns;
 
 use anyhow::Result;
 
@@ -196,6 +198,32 @@ pub const CHECKS: &[Check] = &[
     },
 ];
 
+/// These need many rounds, and so a run of their own.
+pub const SPEED_CHECKS: &[Check] = &[
+    Check {
+        name: "speed-training",
+        proves: "Training steps are at most 0.5% slower, with PC sampling on",
+        seconds: 160,
+        run: speed::training,
+    },
+    Check {
+        name: "speed-launches",
+        proves: "Tiny launches and graph replay are within 5% of CUPTI's own cost",
+        seconds: 80,
+        run: speed::launches,
+    },
+    Check {
+        name: "speed-pytorch",
+        proves: "From PyTorch they are too, and are slowed half as much as by torch.profiler",
+        seconds: 190,
+        run: speed::pytorch_launches,
+    },
+];
+
+pub fn all() -> impl Iterator<Item = &'static Check> {
+    CHECKS.iter().chain(SPEED_CHECKS)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -203,7 +231,7 @@ mod tests {
     #[test]
     fn every_check_is_documented() {
         let page = include_str!("../../../../docs/hardware.md");
-        for Check { name, .. } in CHECKS {
+        for Check { name, .. } in all() {
             assert!(page.contains(&format!("| `{name}` |")), "docs/hardware.md lacks {name}");
         }
     }
