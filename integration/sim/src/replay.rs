@@ -4,6 +4,8 @@
 
 mod kineto;
 mod pc_samples;
+mod recording;
 
 pub use kineto::{kineto, kineto_flood};
-pub use pc_samples::pc_samples;
+pub use pc_samples::{PcRecords, pc_samples};
+pub use recording::Recording;

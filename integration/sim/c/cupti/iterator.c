@@ -45,7 +45,9 @@ static CUptiResult next_record(uint8_t *buffer, size_t valid, CUpti_Activity **r
 
 CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t valid, CUpti_Activity **record) {
     Iterator *real = settings.real_iterator;
-    CUptiResult result = admit(CALL_cuptiActivityGetNextRecord);
+    // Counting a call is atomic, which stalls a client more than NVIDIA's whole iterator does.
+    bool passes_through = real && record && *record;
+    CUptiResult result = passes_through ? CUPTI_SUCCESS : admit(CALL_cuptiActivityGetNextRecord);
     if (result == CUPTI_SUCCESS) result = (real ? real : next_record)(buffer, valid, record);
     if (result != CUPTI_SUCCESS) unread_remove(buffer);
     return result;

@@ -1,6 +1,5 @@
 //! PyTorch profiler traces.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::Read;
 use std::path::Path;
@@ -10,13 +9,13 @@ use flate2::read::MultiGzDecoder;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::quote;
+use super::recording::{Operation, Recording};
 
 /// A script that repeats every kernel, copy and memset of a trace, at its recorded time.
 pub fn kineto(path: impl AsRef<Path>) -> Result<String> {
     let recording = Recording::read(path.as_ref())?;
     let clock = recording.operations.first().map(|first| format!("clock {}\n", first.start));
-    Ok(clock.unwrap_or_default() + &recording.setup() + &recording.commands())
+    Ok(clock.unwrap_or_default() + &recording.setup() + &recording.block())
 }
 
 /// A script that cycles through a trace's operations until it has made `records` records, at up
@@ -24,8 +23,7 @@ pub fn kineto(path: impl AsRef<Path>) -> Result<String> {
 pub fn kineto_flood(path: impl AsRef<Path>, records: u64, rate: Option<u64>) -> Result<String> {
     let recording = Recording::read(path.as_ref())?;
     ensure!(!recording.operations.is_empty(), "{} has no GPU work", path.as_ref().display());
-    let (setup, commands, rate) = (recording.setup(), recording.commands(), rate.unwrap_or(0));
-    Ok(format!("{setup}flood {records} rate={rate}\n{commands}end\n"))
+    Ok(recording.flood(records, rate.unwrap_or(0)))
 }
 
 #[derive(Default, Deserialize)]
@@ -79,20 +77,10 @@ struct Args {
     bytes: u64,
 }
 
-struct Operation {
-    start: u64,
-    device: u32,
-    context: u32,
-    command: String,
-}
-
-struct Recording {
-    device_names: BTreeMap<u32, String>,
-    operations: Vec<Operation>,
-}
-
 impl Recording {
-    fn read(path: &Path) -> Result<Self> {
+    /// Reads a PyTorch profiler trace.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
         let recording = read_text(path).and_then(|text| Self::parse(&text));
         recording.with_context(|| format!("cannot replay {}", path.display()))
     }
@@ -110,23 +98,6 @@ impl Recording {
         operations.sort_by_key(|operation| operation.start);
         let devices = trace.device_properties.into_iter();
         Ok(Self { device_names: devices.map(|gpu| (gpu.id, gpu.name)).collect(), operations })
-    }
-
-    fn setup(&self) -> String {
-        let contexts: BTreeSet<_> =
-            self.operations.iter().map(|op| (op.context, op.device)).collect();
-        let devices: BTreeSet<_> = contexts.iter().map(|&(_, device)| device).collect();
-        let devices = devices.iter().map(|id| match self.device_names.get(id) {
-            Some(name) => format!("device {id} name={}\n", quote(name)),
-            None => format!("device {id}\n"),
-        });
-        let contexts =
-            contexts.iter().map(|(id, device)| format!("context {id} device={device}\n"));
-        devices.chain(["init\n".to_owned()]).chain(contexts).collect()
-    }
-
-    fn commands(&self) -> String {
-        self.operations.iter().map(|operation| operation.command.as_str()).collect()
     }
 }
 
@@ -147,18 +118,17 @@ impl Event<'_> {
         let context = args.context.unwrap_or(device + 1);
         let what =
             describe(&self.name, &args).with_context(|| format!("odd name {}", self.name))?;
-        let command = format!(
-            "{what} start={start} duration={duration} context={context} stream={stream} \
-             correlation={correlation} graph={graph} node={node}\n"
-        );
-        Ok(Some(Operation { start, device, context, command }))
+        let kernel = self.cat.eq_ignore_ascii_case("kernel").then(|| self.name.clone());
+        let details =
+            format!("{what} stream={stream} correlation={correlation} graph={graph} node={node}");
+        Ok(Some(Operation { kernel, start, duration, device, context, details }))
     }
 }
 
-fn kernel(name: &str, args: &Args) -> Option<String> {
+fn kernel(_name: &str, args: &Args) -> Option<String> {
     let [grid, block] = [args.grid, args.block].map(|[x, y, z]| format!("{x},{y},{z}"));
-    let (name, Args { registers, shared, .. }) = (quote(name), args);
-    Some(format!("kernel {name} grid={grid} block={block} registers={registers} shared={shared}"))
+    let Args { registers, shared, .. } = args;
+    Some(format!("grid={grid} block={block} registers={registers} shared={shared}"))
 }
 
 /// Reads a name such as `Memcpy HtoD (Pinned -> Device)`.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use crate::quote;
 
@@ -35,13 +35,41 @@ pub fn pc_samples(path: impl AsRef<Path>) -> Result<String> {
     convert().with_context(|| format!("cannot replay {}", path.display()))
 }
 
+/// A recording as CUPTI handed it over.
+pub struct PcRecords {
+    /// The index and name of each counter that occurs.
+    pub counters: Vec<(u16, String)>,
+    /// Of each record, by a counter's index.
+    pub counts: Vec<Vec<(u32, u32)>>,
+}
+
+impl PcRecords {
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let table = fs::read_to_string(path)?;
+        let (mut counters, mut records) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
+        for row in rows(&table) {
+            let [record @ .., index, counter, samples] = row?;
+            counters.insert(index.parse()?, counter.to_owned());
+            records.entry(record).or_default().push((index.parse()?, samples.parse()?));
+        }
+        Ok(Self {
+            counters: counters.into_iter().collect(),
+            counts: records.into_values().collect(),
+        })
+    }
+}
+
+fn rows(table: &str) -> impl Iterator<Item = Result<[&str; 9]>> {
+    table.lines().filter(|line| !line.starts_with('#')).skip(1).map(|row| {
+        let fields: Vec<_> = row.split('\t').collect();
+        fields.try_into().ok().with_context(|| format!("expected 9 columns in {row:?}"))
+    })
+}
+
 fn parse(table: &str) -> Result<BTreeMap<u32, Buffer<'_>>> {
     let mut buffers = BTreeMap::<u32, Buffer>::new();
-    for row in table.lines().filter(|line| !line.starts_with('#')).skip(1) {
-        let fields: Vec<_> = row.split('\t').collect();
-        let [buffer, crc, function, index, _, offset, _, counter, samples] = fields[..] else {
-            bail!("expected 9 columns in {row:?}");
-        };
+    for row in rows(table) {
+        let [buffer, crc, function, index, _, offset, _, counter, samples] = row?;
         // The other counters are totals, which the simulator works out for itself.
         let Some(stall) = counter.strip_prefix(STALL_PREFIX) else { continue };
         let twin_of = stall.strip_suffix("_not_issued");
