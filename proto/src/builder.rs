@@ -75,7 +75,7 @@ impl BatchBuilder {
         index as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn span(&mut self, span: Span) {
         self.spans.push(span);
         self.bytes += SPAN_BYTES;

@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 use prost::Message;
-use prost::encoding::{WireType, encode_key, encode_varint, message};
+use prost::encoding::{WireType, encode_key, encode_varint};
 
+use crate::shape_encoding::Encoded;
 use crate::{Batch, Shape};
 
 const NAMES_FIELD: u32 = 3;
@@ -24,17 +25,21 @@ impl Dictionary {
     }
 
     pub fn add_name(&mut self, name: &str) -> u32 {
-        encode_key(NAMES_FIELD, WireType::LengthDelimited, &mut self.encoded);
-        encode_varint(name.len() as u64, &mut self.encoded);
-        self.encoded.extend_from_slice(name.as_bytes());
+        self.add(NAMES_FIELD, name.as_bytes());
         self.names += 1;
         self.names - 1
     }
 
     pub fn add_shape(&mut self, shape: &Shape) -> u32 {
-        message::encode(SHAPES_FIELD, shape, &mut self.encoded);
+        self.add(SHAPES_FIELD, Encoded::of(shape).bytes());
         self.shapes += 1;
         self.shapes - 1
+    }
+
+    fn add(&mut self, field: u32, bytes: &[u8]) {
+        encode_key(field, WireType::LengthDelimited, &mut self.encoded);
+        encode_varint(bytes.len() as u64, &mut self.encoded);
+        self.encoded.extend_from_slice(bytes);
     }
 }
 

@@ -16,6 +16,7 @@ pub mod places;
 mod private;
 mod program;
 pub mod rollup;
+mod shape_encoding;
 mod socket;
 mod spans;
 pub mod spool;

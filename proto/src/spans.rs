@@ -73,7 +73,7 @@ pub(crate) struct SpanWriter {
 }
 
 impl SpanWriter {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, span: Span) {
         let previous = std::mem::replace(&mut self.previous, span);
         let numbers: [u64; NUMBERS] = [
