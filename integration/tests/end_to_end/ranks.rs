@@ -105,14 +105,14 @@ fn a_straggler_among_a_thousand_comes_first() {
 
     assert_contains!(table(&sandbox, "ranks"), "The straggler is rank 617");
     assert_contains!(table(&sandbox, "diagnose"), "rank 617");
-    assert_contains!(table(&sandbox, "summary"), "1,004 more rows");
+    assert_contains!(table(&sandbox, "summary"), "The 1,024 devices are busy for 100.0% to 100.0%");
 }
 
 #[test]
 fn neither_skew_nor_chance_makes_a_straggler() {
     for (seed, jitter) in [(1, 0.0), (2, 0.1), (3, 1.0), (4, 1.0), (5, 3.0)] {
         let sandbox = Job { seed, jitter, ..LARGE }.record();
-        assert_contains!(sandbox.notes("ranks"), "No straggler stands out");
+        assert_eq!(sandbox.notes("ranks"), "No straggler stands out.", "{jitter}");
         assert!(!table(&sandbox, "diagnose").contains("holds up the others"));
     }
 }

@@ -2,10 +2,11 @@
 
 use gpuagent_proto::Kind;
 use gpucollector_store::rollup::Class;
+use itertools::Itertools;
 
-use super::{NO_GPU_WORK, kernels};
+use super::{NO_GPU_WORK, kernels, ranks};
 use crate::answer::{non_empty, percent};
-use crate::{Answer, Result, Scope, Table, notes};
+use crate::{Answer, Result, Scope, Table, notes, units};
 
 const TOP_KERNELS: usize = 5;
 
@@ -105,7 +106,24 @@ pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
     let mut ranking = kernels::Ranking::new(&totals);
     ranking.kernels.truncate(TOP_KERNELS);
     let graph_note = ranking.graph_note();
-    let answer =
-        Answer::new(Table::new(rows.collect::<Vec<_>>())).with("top_kernels", ranking.by_name());
-    Ok(answer.noting(graph_note).if_empty(NO_GPU_WORK))
+    let rows: Vec<_> = rows.collect();
+    let crowd_note = crowd_note(&rows);
+    let answer = Answer::new(Table::new(rows)).with("top_kernels", ranking.by_name());
+    Ok(answer.noting(crowd_note).noting(graph_note).if_empty(NO_GPU_WORK))
+}
+
+/// A table shows only the first few.
+fn crowd_note(rows: &[DeviceRow]) -> Option<String> {
+    let spread = |share: fn(&DeviceRow) -> Option<f64>| {
+        let shares = rows.iter().filter_map(share).sorted_by(f64::total_cmp).collect_vec();
+        let (least, most) = (shares.first()?, shares.last()?);
+        Some(format!("{least:.1}% to {most:.1}% (median {:.1}%)", shares[shares.len() / 2]))
+    };
+    let devices = Some(rows.len()).filter(|&devices| devices > ranks::MOST_IN_ORDER)?;
+    Some(format!(
+        "The {} are busy for {}, and compute for {}. `ranks` lists those that stand out.",
+        units::counted(devices as u64, "device"),
+        spread(|row| row.busy_pct)?,
+        spread(|row| row.compute_pct)?,
+    ))
 }

@@ -7,8 +7,6 @@ use itertools::Itertools;
 use super::RankRow;
 use crate::units::counted;
 
-/// Two hosts' worth, which fit on a screen.
-pub const MOST_IN_ORDER: usize = 16;
 /// An outlier is this many median deviations from the median, or about six standard ones...
 const DEVIATIONS: u64 = 9;
 /// ...and this share of the span.

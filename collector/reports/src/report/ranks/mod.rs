@@ -9,6 +9,9 @@ use super::collectives::Collectives;
 use crate::answer::{non_empty, percent};
 use crate::{Answer, Result, Scope, Table, units};
 
+/// Two hosts' worth, which fit on a screen. More are a crowd.
+pub const MOST_IN_ORDER: usize = 16;
+
 row! {
     struct RankRow {
         rank: Option<u32>,
@@ -35,7 +38,7 @@ pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
     let straggler = delays.straggler(span_ns);
     let seats = scope.cast.seats.iter().zip(&mixes).enumerate();
     let seats: Vec<_> = seats.filter(|(_, (_, mix))| mix.extent.is_some()).collect();
-    let is_crowd = seats.len() > crowd::MOST_IN_ORDER;
+    let is_crowd = seats.len() > MOST_IN_ORDER;
     let rows = seats.into_iter().map(|(index, (seat, mix))| {
         let member = &scope.cast.members[seat.member];
         let exposed_ns =
