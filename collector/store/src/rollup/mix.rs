@@ -82,6 +82,9 @@ impl Mix {
 pub struct MixSweep {
     first: Option<i64>,
     now: i64,
+    /// Started at `now`, and counted in nothing below. Most work ends before anything else starts
+    /// or ends, and so never needs the heap.
+    newest: Option<(i64, Class)>,
     ends: BinaryHeap<Reverse<(i64, u8)>>,
     running: [usize; CLASSES],
     classes: u16,
@@ -93,6 +96,7 @@ impl Default for MixSweep {
         Self {
             first: None,
             now: 0,
+            newest: None,
             ends: BinaryHeap::new(),
             running: [0; CLASSES],
             classes: 0,
@@ -102,16 +106,14 @@ impl Default for MixSweep {
 }
 
 impl MixSweep {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, class: Class, start_ns: i64, end_ns: i64) {
         if self.first.is_none() {
             (self.first, self.now) = (Some(start_ns), start_ns);
         }
         self.end_what_ends_by(start_ns);
-        self.advance_to(start_ns);
-        self.ends.push(Reverse((end_ns, class as u8)));
-        self.running[class as usize] += 1;
-        self.classes |= 1 << class as u16;
+        self.advance_to(start_ns, None);
+        self.newest = Some((end_ns, class));
     }
 
     pub fn finish(mut self) -> Mix {
@@ -124,23 +126,34 @@ impl MixSweep {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn end_what_ends_by(&mut self, time_ns: i64) {
+        if let Some((end_ns, class)) = self.newest.take() {
+            if end_ns <= time_ns && self.ends.peek().is_none_or(|next| end_ns <= next.0.0) {
+                self.advance_to(end_ns, Some(class));
+            } else {
+                self.ends.push(Reverse((end_ns, class as u8)));
+                self.running[class as usize] += 1;
+                self.classes |= 1 << class as u16;
+            }
+        }
         while let Some(&Reverse((end_ns, class))) =
             self.ends.peek().filter(|next| next.0.0 <= time_ns)
         {
             self.ends.pop();
-            self.advance_to(end_ns);
+            self.advance_to(end_ns, None);
             self.running[usize::from(class)] -= 1;
             self.classes &= !(u16::from(self.running[usize::from(class)] == 0) << class);
         }
     }
 
     #[inline]
-    fn advance_to(&mut self, time_ns: i64) {
-        let kernels =
-            self.running[Class::Compute as usize] + self.running[Class::Communication as usize];
-        self.ns_by_state[kernels.min(MAX_KERNELS) << CLASSES | usize::from(self.classes)] +=
+    fn advance_to(&mut self, time_ns: i64, also_running: Option<Class>) {
+        let kernels = self.running[Class::Compute as usize]
+            + self.running[Class::Communication as usize]
+            + usize::from(matches!(also_running, Some(Class::Compute | Class::Communication)));
+        let classes = self.classes | also_running.map_or(0, |class| 1 << class as u16);
+        self.ns_by_state[kernels.min(MAX_KERNELS) << CLASSES | usize::from(classes)] +=
             time_ns.abs_diff(self.now);
         self.now = time_ns;
     }
