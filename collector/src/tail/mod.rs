@@ -24,7 +24,7 @@ pub struct Options {
     /// [default: screen on a terminal, lines in a pipe]
     #[arg(long, value_enum)]
     format: Option<Format>,
-    /// The least time between updates [default: 500ms for lines, otherwise 100ms]
+    /// The least time between updates [default: 500ms for lines, otherwise 50ms]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     interval: Option<Duration>,
     /// Stop after this long, such as 30s
@@ -52,7 +52,7 @@ pub fn tail(place: &Place, options: Options) -> Result<()> {
     let Options { format, interval, duration, peer: mut peers, live } = options;
     let format =
         format.unwrap_or(if io::stdout().is_terminal() { Format::Screen } else { Format::Lines });
-    let usual = Duration::from_millis(if format == Format::Lines { 500 } else { 100 });
+    let usual = Duration::from_millis(if format == Format::Lines { 500 } else { 50 });
     let request = TailRequest { options: live, interval: interval.unwrap_or(usual) };
     client::runtime()?.block_on(async {
         let found = match &place.collector {

@@ -7,6 +7,7 @@ use gpuagent_proto::Device;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::union::Union;
 use super::{DeviceNow, MEMORY};
 use crate::answer::{non_empty, percent};
 use crate::report::metrics::kernel::interpret;
@@ -14,8 +15,8 @@ use crate::report::metrics::means::Means;
 
 /// The agent flushes about this often, so silence that is no longer says nothing of idleness.
 const USUAL_DELAY: Duration = Duration::from_millis(800);
-/// 64 MiB. A device that does more than this within `MEMORY` is judged on a shorter time.
-const MAX_INTERVALS: usize = 4 << 20;
+/// Up to 64 MiB. A device that does more than this within `MEMORY` is judged on a shorter time.
+const MAX_INTERVALS: usize = 2 << 20;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct DeviceKey {
@@ -38,37 +39,58 @@ pub struct Update {
     pub counters: Means,
 }
 
+/// An update whose intervals have gone into the union.
+struct Heard {
+    at: Instant,
+    update: Update,
+    intervals: usize,
+    last_start_ns: Option<i64>,
+    last_end_ns: Option<i64>,
+}
+
 pub struct LiveDevice {
     description: Device,
     /// Nothing is known of the time before this.
     known_from_ns: i64,
-    updates: VecDeque<(Instant, Update)>,
+    updates: VecDeque<Heard>,
+    union: Union,
 }
 
 impl LiveDevice {
     pub fn new(description: Device) -> Self {
-        Self { description, known_from_ns: i64::MAX, updates: VecDeque::new() }
+        Self {
+            description,
+            known_from_ns: i64::MAX,
+            updates: VecDeque::new(),
+            union: Union::default(),
+        }
     }
 
     pub fn add(&mut self, at: Instant, mut update: Update) {
-        update.intervals.sort();
+        let mut intervals = std::mem::take(&mut update.intervals);
+        intervals.sort();
         update.launches.sort();
         if self.known_from_ns == i64::MAX {
-            self.known_from_ns = update.intervals.first().map_or(i64::MAX, |first| first.0);
+            self.known_from_ns = intervals.first().map_or(i64::MAX, |first| first.0);
         }
-        self.updates.push_back((at, update));
-        while self.updates.iter().map(|(_, update)| update.intervals.len()).sum::<usize>()
-            > MAX_INTERVALS
-        {
+        self.union.add(&intervals);
+        self.updates.push_back(Heard {
+            at,
+            update,
+            intervals: intervals.len(),
+            last_start_ns: intervals.last().map(|last| last.0),
+            last_end_ns: intervals.iter().map(|interval| interval.1).max(),
+        });
+        while self.updates.iter().map(|heard| heard.intervals).sum::<usize>() > MAX_INTERVALS {
             self.forget_one();
         }
     }
 
     fn forget_one(&mut self) {
-        let last_start =
-            self.updates.pop_front().and_then(|(_, update)| Some(update.intervals.last()?.0));
-        self.known_from_ns =
-            last_start.map_or(self.known_from_ns, |last| self.known_from_ns.max(last + 1));
+        if let Some(last_ns) = self.updates.pop_front().and_then(|heard| heard.last_start_ns) {
+            self.known_from_ns = self.known_from_ns.max(last_ns + 1);
+            self.union.forget_before(self.known_from_ns);
+        }
     }
 
     /// False once nothing is left.
@@ -76,7 +98,7 @@ impl LiveDevice {
         while self
             .updates
             .front()
-            .is_some_and(|(at, _)| now.duration_since(*at) >= MEMORY + USUAL_DELAY)
+            .is_some_and(|heard| now.duration_since(heard.at) >= MEMORY + USUAL_DELAY)
         {
             self.forget_one();
         }
@@ -84,16 +106,10 @@ impl LiveDevice {
     }
 
     pub fn now(&self, host: &str, now: Instant) -> DeviceNow {
-        let updates = || self.updates.iter().map(|(_, update)| update);
+        let updates = || self.updates.iter().map(|heard| &heard.update);
         let window = self.window(now);
-        let busy_pct = window.and_then(|(from, to)| {
-            let (mut busy_ns, mut covered) = (0, from);
-            for &(start, end) in updates().map(|update| &update.intervals).kmerge() {
-                busy_ns += (end - start.max(covered)).max(0) as u64;
-                covered = covered.max(end);
-            }
-            percent(busy_ns, to.abs_diff(from))
-        });
+        let busy_pct = window
+            .and_then(|(from, to)| percent(self.union.busy_since_ns(from), to.abs_diff(from)));
         let launches_per_s = window.map(|(from, to)| {
             let launches = updates().map(|update| {
                 update.launches.len() - update.launches.partition_point(|&start| start < from)
@@ -126,15 +142,13 @@ impl LiveDevice {
 
     /// On the device's own clock.
     pub fn last_start_ns(&self) -> Option<i64> {
-        self.updates.iter().filter_map(|(_, update)| Some(update.intervals.last()?.0)).max()
+        self.updates.iter().filter_map(|heard| heard.last_start_ns).max()
     }
 
     /// On the device's own clock. Absent if no work has finished lately: a long kernel and an idle
     /// device look the same.
     fn window(&self, now: Instant) -> Option<(i64, i64)> {
-        let ends = self.updates.iter().filter_map(|(at, update)| {
-            Some((update.intervals.iter().map(|interval| interval.1).max()?, *at))
-        });
+        let ends = self.updates.iter().filter_map(|heard| Some((heard.last_end_ns?, heard.at)));
         let (last_end, heard) = ends.max()?;
         let to = last_end + now.duration_since(heard).saturating_sub(USUAL_DELAY).as_nanos() as i64;
         let from = self.known_from_ns.max(to - MEMORY.as_nanos() as i64);

@@ -4,6 +4,7 @@ mod device;
 mod digest;
 mod frame;
 mod glimpse;
+mod union;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
