@@ -1,5 +1,6 @@
 //! Turns the rows of the activity tables into records.
 
+use foldhash::HashMap;
 use gpuagent_proto::{Direction, Kind, Launch, Memory, Shape, Transfer};
 
 use super::database::{Database, Row, Scan};
@@ -19,6 +20,11 @@ const GPU_WORK: [(&str, Kind); 4] = [
     ("CUPTI_ACTIVITY_KIND_MEMSET", Kind::Memset),
     ("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", Kind::Graph),
 ];
+
+/// All that is read of those tables.
+const GPU_COLUMNS: &str = "start end globalPid deviceId contextId streamId correlationId graphId \
+    graphNodeId bytes copyKind srcKind dstKind gridX gridY gridZ blockX blockY blockZ \
+    registersPerThread staticSharedMemory dynamicSharedMemory";
 
 /// Values of `eventType`, as traced and as loaded from NVTXT files. The others only name things.
 const NVTX_MARKS: &str = "eventType IN (34, 65)";
@@ -60,11 +66,27 @@ impl<'a, 'sink> Importer<'a, 'sink> {
         self.processes.finish()
     }
 
+    /// Whether any thread has two rows with one correlation id. Far quicker than sorting them.
+    fn has_repeated_calls(&self) -> Result<bool, Problem> {
+        let (mut seen, mut has_repeats) = (HashMap::<(i64, i64), u64>::default(), false);
+        let columns = "globalTid correlationId";
+        self.database.scan(Scan { table: CALLS, columns, ..Scan::default() }, |row| {
+            let correlation: i64 = row.or_zero("correlationId");
+            let bits = seen.entry((row.or_zero("globalTid"), correlation >> 6)).or_default();
+            let bit = u64::from(correlation != 0) << (correlation & 63);
+            has_repeats |= *bits & bit != 0;
+            *bits |= bit;
+            Ok(())
+        })?;
+        Ok(has_repeats)
+    }
+
     /// One call can have a second row nested in its first. The order puts that right after it.
     fn calls(&mut self) -> Result<(), Problem> {
-        let clauses = "ORDER BY globalTid, correlationId, start, end DESC";
-        let mut outer = None;
-        self.database.scan(Scan { table: CALLS, names: &["nameId"], clauses }, |row| {
+        let order = "ORDER BY globalTid, correlationId, start, end DESC";
+        let clauses = if self.has_repeated_calls()? { order } else { "" };
+        let (columns, mut outer) = ("start end globalTid correlationId", None);
+        self.database.scan(Scan { table: CALLS, columns, names: &["nameId"], clauses }, |row| {
             (self.count_row)();
             let (thread, correlation) =
                 (row.or_zero::<i64>("globalTid"), row.or_zero("correlationId"));
@@ -82,7 +104,7 @@ impl<'a, 'sink> Importer<'a, 'sink> {
 
     fn gpu_work(&mut self, table: &str, kind: Kind) -> Result<(), Problem> {
         let names = &["demangledName", "mangledName", "shortName"];
-        self.database.scan(Scan { table, names, clauses: "" }, |row| {
+        self.database.scan(Scan { table, columns: GPU_COLUMNS, names, clauses: "" }, |row| {
             (self.count_row)();
             let name = row.name();
             let record = timed(on_gpu(row, kind, &name), row, row.integer("end"));
@@ -91,8 +113,8 @@ impl<'a, 'sink> Importer<'a, 'sink> {
     }
 
     fn nvtx(&mut self, filter: &str, end: impl Fn(&Row) -> Option<i64>) -> Result<(), Problem> {
-        let clauses = &format!("WHERE {filter}");
-        self.database.scan(Scan { table: NVTX, names: &["textId"], clauses }, |row| {
+        let (columns, clauses) = ("start end globalTid text", &format!("WHERE {filter}"));
+        self.database.scan(Scan { table: NVTX, columns, names: &["textId"], clauses }, |row| {
             (self.count_row)();
             let text = row.text("text").filter(|text| !text.is_empty());
             let name = text.unwrap_or_else(|| row.name());

@@ -19,6 +19,8 @@ pub struct Database {
 #[derive(Clone, Copy, Default)]
 pub struct Scan<'a> {
     pub table: &'a str,
+    /// Those that will be read, with spaces between, or none for all. SQLite's time goes by the column.
+    pub columns: &'a str,
     /// Columns of ids into `StringIds`. The first that is set gives [`Row::name`].
     pub names: &'a [&'a str],
     /// `WHERE` and `ORDER BY`.
@@ -86,7 +88,10 @@ impl Database {
         })
     }
 
-    fn sql(&self, Scan { table, names, clauses }: Scan) -> Result<String, Problem> {
+    fn sql(
+        &self,
+        Scan { table, columns: wanted, names, clauses }: Scan,
+    ) -> Result<String, Problem> {
         // This also refuses a column name that is not UTF-8, on which rusqlite would panic.
         let columns: HashSet<String> = self
             .connection
@@ -95,11 +100,14 @@ impl Database {
             .collect::<Result<_, _>>()?;
         let present = names.iter().filter(|&&name| columns.contains(name));
         let ids: String = present.map(|column| format!("t.{column}, ")).collect();
+        let select = |name: &str| columns.contains(name).then(|| format!("t.{name} AS \"{name}\""));
+        let selected: Vec<_> = wanted.split(' ').filter_map(select).collect();
+        let selected = if selected.is_empty() { "t.*".into() } else { selected.join(", ") };
         if ids.is_empty() || !self.has("StringIds") {
-            return Ok(format!("SELECT * FROM {table} {clauses}"));
+            return Ok(format!("SELECT {selected} FROM {table} AS t {clauses}"));
         }
         Ok(format!(
-            "SELECT t.*, s.value AS resolvedName FROM {table} AS t \
+            "SELECT {selected}, s.value AS resolvedName FROM {table} AS t \
              LEFT JOIN StringIds AS s ON s.id = coalesce({ids}NULL) {clauses}"
         ))
     }

@@ -29,7 +29,8 @@ impl Targets {
             targets.start_ns = row.or_zero("utcEpochNs");
         })?;
         let clauses = "WHERE name = 'Hostname'";
-        database.scan(Scan { table: "TARGET_INFO_SYSTEM_ENV", names: &[], clauses }, |row| {
+        let hostname = Scan { table: "TARGET_INFO_SYSTEM_ENV", clauses, ..Scan::default() };
+        database.scan(hostname, |row| {
             targets.host = row.text("value").map(String::from);
             Ok(())
         })?;
