@@ -1,12 +1,14 @@
 //! Batches that the real agent made, kept so that the collector and its baselines get the same.
 
-use anyhow::{Context, Result};
-use gpuagent_integration::finish;
+use anyhow::{Context, Result, ensure};
+use gpuagent_integration::Background;
 use gpuagent_proto::spool::SpoolFolder;
 use gpuagent_proto::{Batch, BatchBuilder, Envelope, Span, journal};
 
 use crate::Bench;
 
+/// A short program mostly waits, so several are played together.
+const AT_ONCE: usize = 32;
 const MINUTE_NS: i64 = 60_000_000_000;
 
 pub struct Workload {
@@ -19,9 +21,15 @@ pub struct Workload {
 /// Plays each script as a process of one run, with no collector.
 fn spooled(bench: &Bench, scripts: impl IntoIterator<Item = String>) -> Result<Workload> {
     let sandbox = bench.sandbox();
-    for script in scripts {
-        let mut app = sandbox.app(&(script + "\n await-records"));
-        finish(app.env("GPUAGENT_RUN", "bench")).success();
+    let mut scripts = scripts.into_iter().peekable();
+    while scripts.peek().is_some() {
+        let start = |script: String| {
+            let mut app = sandbox.app(&(script + "\n await-records"));
+            Background::start(app.env("GPUAGENT_RUN", "bench"))
+        };
+        for app in scripts.by_ref().take(AT_ONCE).map(start).collect::<Vec<_>>() {
+            ensure!(app.wait().success(), "a simulated program failed");
+        }
     }
     let batches = |folder: SpoolFolder| journal::Reader::new(folder.journal(), 0).collect();
     let processes = SpoolFolder::abandoned(&sandbox.spool(), None).map(batches);
