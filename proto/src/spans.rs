@@ -2,8 +2,8 @@
 //!
 //! A row is about as small as six varints, but is written and read without a branch.
 
+use std::array;
 use std::cmp::Reverse;
-use std::{array, iter};
 
 use crate::{Kind, Spans};
 
@@ -124,28 +124,41 @@ fn padded(last_rows: &[u8]) -> [u8; READ_BYTES] {
 
 /// Ends before a row that is cut short.
 #[inline]
-pub(crate) fn read(mut rows: &[u8]) -> impl Iterator<Item = Span> {
-    let (mut span, mut spare) = (Span::default(), [0; READ_BYTES]);
-    iter::from_fn(
-        #[inline(always)]
-        move || {
-            let row = rows.first_chunk().unwrap_or_else(|| {
-                spare = padded(rows);
+pub(crate) fn read(rows: &[u8]) -> impl Iterator<Item = Span> {
+    Reader { rows, span: Span::default() }
+}
+
+/// A type of its own, as `iter::from_fn` is not inlined around so long a closure.
+struct Reader<'a> {
+    rows: &'a [u8],
+    span: Span,
+}
+
+impl Iterator for Reader<'_> {
+    type Item = Span;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Span> {
+        let spare;
+        let row = match self.rows.first_chunk() {
+            Some(row) => row,
+            None => {
+                spare = padded(self.rows);
                 &spare
-            });
-            let ([shape, start, duration_ns, correlation, bytes, operator], size) = read_row(row);
-            rows = rows.get(size..)?;
-            span = Span {
-                shape: shape.try_into().unwrap_or(u32::MAX),
-                start_ns: take_step(span.start_ns, start),
-                duration_ns,
-                correlation: take_step(span.correlation, correlation),
-                bytes,
-                operator: take_step(span.operator, operator),
-            };
-            Some(span)
-        },
-    )
+            }
+        };
+        let ([shape, start, duration_ns, correlation, bytes, operator], size) = read_row(row);
+        self.rows = self.rows.get(size..)?;
+        self.span = Span {
+            shape: shape.try_into().unwrap_or(u32::MAX),
+            start_ns: take_step(self.span.start_ns, start),
+            duration_ns,
+            correlation: take_step(self.span.correlation, correlation),
+            bytes,
+            operator: take_step(self.span.operator, operator),
+        };
+        Some(self.span)
+    }
 }
 
 #[cfg(test)]

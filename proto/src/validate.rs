@@ -45,8 +45,13 @@ impl Envelope {
     /// Decodes and validates the batch.
     pub fn open(&self) -> Result<Batch, InvalidBatch> {
         require(self.sequence <= MAX_AMOUNT, "its sequence number is out of range")?;
-        let batch = Batch::decode(&*self.batch)?;
+        let batch = self.reopen()?;
         batch.validate().map(|()| batch)
+    }
+
+    /// Only decodes the batch, which [`open`](Self::open) must have passed before.
+    pub fn reopen(&self) -> Result<Batch, InvalidBatch> {
+        Ok(Batch::decode(self.batch.clone())?)
     }
 }
 

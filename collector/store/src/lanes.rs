@@ -1,12 +1,14 @@
 //! Works out a part's busy times.
 
 use foldhash::fast::RandomState;
+use gpuagent_proto::Kind;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::outline::Lane;
 use crate::part::{Side, Tables};
 use crate::rollup::{Class, Mix, MixSweep};
+use crate::tables::Activity;
 
 /// Parts often overlap a little at their ends. Without spans the overlap cannot be worked out, so
 /// this share of each end is kept as a slice of its own, and only that is given up.
@@ -15,8 +17,14 @@ const EDGE_SHARE: i64 = 16;
 /// Of the spans, each cut to the times that `cut` gives for its process and device.
 fn sweep(tables: &Tables, cut: impl Fn((u64, u32)) -> (i64, i64)) -> Vec<Lane> {
     let mut sweeps = IndexMap::<(u64, u32), MixSweep, RandomState>::default();
+    // A kernel's class takes a search of its name, which many activities share.
+    let mut by_name = foldhash::HashMap::default();
     let lanes = tables.activities.iter().map(|(activity, _)| {
-        let class = Class::of(&activity.shape, &activity.name)?;
+        let Activity { shape, name, .. } = activity;
+        let class = match shape.kind() == Kind::Kernel && shape.collective.is_none() {
+            true => *by_name.entry(name.as_ptr()).or_insert_with(|| Class::of(shape, name)),
+            false => Class::of(shape, name),
+        }?;
         let seat = (activity.process, activity.shape.device);
         let entry = sweeps.entry(seat);
         Some((entry.index(), class, cut(seat))).inspect(|_| _ = entry.or_default())

@@ -37,7 +37,6 @@ mod seal;
 mod shelf;
 mod shelved;
 mod snapshot;
-mod sort;
 mod tables;
 mod upkeep;
 mod writer;

@@ -18,6 +18,8 @@ pub const DAMAGED_EXTENSION: &str = "damaged";
 pub struct Log {
     pub path: PathBuf,
     pub file: File,
+    /// This process wrote it, and so has validated its batches.
+    pub is_own: bool,
 }
 
 impl Store {
@@ -27,7 +29,7 @@ impl Store {
         // Locked before it has its name, so that no other writer takes it for abandoned.
         let staged = self.staged_file()?;
         staged.as_file().lock().at(&path)?;
-        Ok(Log { file: publish(staged, &path)?, path })
+        Ok(Log { file: publish(staged, &path)?, path, is_own: true })
     }
 
     fn check_backlog(&self) -> Result<()> {
@@ -54,7 +56,9 @@ impl Store {
         options: &OpenOptions,
     ) -> Result<impl Iterator<Item = Result<Log>> + use<>> {
         let (paths, options) = (self.logs_ending(EXTENSION)?.collect::<Vec<_>>(), options.clone());
-        let open = move |path: PathBuf| Ok(Log { file: options.open(&path).at(&path)?, path });
+        let open = move |path: PathBuf| {
+            Ok(Log { file: options.open(&path).at(&path)?, path, is_own: false })
+        };
         Ok(paths.into_iter().map(open).filter(|log| !log.as_ref().is_err_and(Error::is_gone)))
     }
 

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use gpuagent_proto::Envelope;
 use gpuagent_proto::places::private_file;
+use gpuagent_proto::{Batch, Envelope, InvalidBatch};
 use itertools::Itertools;
 
 use crate::error::{At, Error, Result};
@@ -15,6 +15,8 @@ use crate::log::{DAMAGED_EXTENSION, Log};
 use crate::outline::RolledUp;
 use crate::shelf::Series;
 use crate::snapshot::process_of;
+
+type Open = fn(&Envelope) -> std::result::Result<Batch, InvalidBatch>;
 
 /// Lets a batch into a commit only if no other commit has it, whichever logs it is in.
 pub struct Sealer {
@@ -50,8 +52,9 @@ impl Sealer {
     /// Can be repeated after a crash at any point.
     pub fn seal(&mut self, log: &Log) -> Result<()> {
         let (runs, mut is_damaged) = log.by_run()?;
+        let open = if log.is_own { Envelope::reopen } else { Envelope::open };
         for (run, envelopes) in runs {
-            is_damaged |= self.seal_run(run, envelopes)?;
+            is_damaged |= self.seal_run(run, envelopes, open)?;
         }
         if is_damaged {
             let aside = log.path.with_extension(DAMAGED_EXTENSION);
@@ -64,7 +67,7 @@ impl Sealer {
     }
 
     /// True if any of the batches was invalid.
-    fn seal_run(&mut self, run: u64, envelopes: Vec<Envelope>) -> Result<bool> {
+    fn seal_run(&mut self, run: u64, envelopes: Vec<Envelope>, open: Open) -> Result<bool> {
         let shares = envelopes.into_iter().into_group_map_by(|envelope| {
             self.store.series(run, || process_of(envelope).unwrap_or_default().host)
         });
@@ -73,7 +76,7 @@ impl Sealer {
         let shares = shares.into_iter().map(|(it, share)| (it, share, ledger_of(it))).collect();
         let outcomes = self.store.each(shares, |(series, envelopes, mut ledger)| {
             let mut has_invalid = false;
-            while !self.commit(series, &mut ledger, &envelopes, &mut has_invalid)? {}
+            while !self.commit(series, &mut ledger, &envelopes, open, &mut has_invalid)? {}
             Ok((series, ledger, has_invalid))
         });
         // After a failure it is not known what was committed, so the ledgers start again.
@@ -89,6 +92,7 @@ impl Sealer {
         series: Series,
         ledger: &mut Ledger,
         envelopes: &[Envelope],
+        open: Open,
         has_invalid: &mut bool,
     ) -> Result<bool> {
         let mut last = ledger.catch_up(&self.store, series)?;
@@ -100,7 +104,7 @@ impl Sealer {
         let mut draft = self.store.draft()?;
         draft.roll_up = self.roll_up;
         for envelope in &new {
-            match envelope.open() {
+            match open(envelope) {
                 Ok(_) if draft.manifest.has_batch(envelope.stream, envelope.sequence) => {}
                 Ok(batch) => draft.add(envelope.stream, envelope.sequence, &batch)?,
                 Err(_) => *has_invalid = true,

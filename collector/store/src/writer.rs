@@ -138,7 +138,7 @@ fn write(store: &Store, slot: &mut Option<OpenLog>, envelopes: &[&Envelope]) -> 
         Some(open) => open,
         None => OpenLog { log: store.create_log()?, end: 0, created: now, written: now },
     };
-    let Log { path, file } = &open.log;
+    let Log { path, file, .. } = &open.log;
     let end = envelopes
         .iter()
         .try_fold(open.end, |end, envelope| journal::append(file, end, envelope))

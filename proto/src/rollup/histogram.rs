@@ -13,11 +13,6 @@ const PRECISION_BITS: u32 = 6;
 #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Histogram(pub Vec<(u32, u64)>);
 
-fn bucket_of(value: u64) -> u32 {
-    let dropped_bits = (value | 1).ilog2().saturating_sub(PRECISION_BITS);
-    (dropped_bits << PRECISION_BITS) + (value >> dropped_bits) as u32
-}
-
 fn values_in(bucket: u32) -> RangeInclusive<u64> {
     let dropped_bits = (bucket >> PRECISION_BITS).saturating_sub(1);
     let first = u64::from(bucket - (dropped_bits << PRECISION_BITS)) << dropped_bits;
@@ -26,15 +21,25 @@ fn values_in(bucket: u32) -> RangeInclusive<u64> {
 
 impl Histogram {
     #[inline]
+    pub fn bucket_of(value: u64) -> u32 {
+        let dropped_bits = (value | 1).ilog2().saturating_sub(PRECISION_BITS);
+        (dropped_bits << PRECISION_BITS) + (value >> dropped_bits) as u32
+    }
+
+    #[inline]
     pub fn add(&mut self, value: u64) {
-        let bucket = bucket_of(value);
+        self.add_to(Self::bucket_of(value), 1);
+    }
+
+    #[inline]
+    pub fn add_to(&mut self, bucket: u32, count: u64) {
         // Durations cluster, so buckets tend to be consecutive and the first guess right.
         let guess = self.0.first().map_or(0, |first| bucket.wrapping_sub(first.0) as usize);
         match self.0.get_mut(guess) {
-            Some(entry) if entry.0 == bucket => entry.1 += 1,
+            Some(entry) if entry.0 == bucket => entry.1 += count,
             _ => match self.0.binary_search_by_key(&bucket, |entry| entry.0) {
-                Ok(index) => self.0[index].1 += 1,
-                Err(index) => self.0.insert(index, (bucket, 1)),
+                Ok(index) => self.0[index].1 += count,
+                Err(index) => self.0.insert(index, (bucket, count)),
             },
         }
     }
@@ -59,7 +64,7 @@ impl Histogram {
     /// `None` unless its buckets are in order and in range.
     pub(super) fn count(&self) -> Option<u64> {
         let is_sound = self.0.is_sorted_by(|a, b| a.0 < b.0)
-            && self.0.last().is_none_or(|last| last.0 <= bucket_of(MAX_DURATION_NS));
+            && self.0.last().is_none_or(|last| last.0 <= Self::bucket_of(MAX_DURATION_NS));
         self.0.iter().try_fold(0u64, |sum, entry| sum.checked_add(entry.1)).filter(|_| is_sound)
     }
 
@@ -82,7 +87,7 @@ mod tests {
         #[test]
         fn a_value_lies_in_its_bucket(bits in 0..64u32, random: u64) {
             let value = random >> bits;
-            prop_assert!(values_in(bucket_of(value)).contains(&value));
+            prop_assert!(values_in(Histogram::bucket_of(value)).contains(&value));
         }
     }
 }

@@ -34,13 +34,19 @@ impl Default for Totals {
 impl Totals {
     #[inline]
     pub fn add(&mut self, span: &Span) {
+        self.add_without_histogram(span);
+        self.histogram.add(span.duration_ns);
+    }
+
+    /// For a caller that has a quicker way to fill the histogram.
+    #[inline]
+    pub fn add_without_histogram(&mut self, span: &Span) {
         let duration = span.duration_ns;
         self.count += 1;
         self.total_ns = self.total_ns.saturating_add(duration);
         self.min_ns = self.min_ns.min(duration);
         self.max_ns = self.max_ns.max(duration);
         self.squares = self.squares.saturating_add(u128::from(duration).pow(2));
-        self.histogram.add(duration);
         self.bytes = self.bytes.saturating_add(span.bytes);
         self.first = self.first.min((span.start_ns, duration));
     }

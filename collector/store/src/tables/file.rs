@@ -3,15 +3,15 @@
 use std::io::Write;
 use std::path::Path;
 
-use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
 use gpuagent_proto::places::private_file;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
+use parquet::schema::types::ColumnPath;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -20,6 +20,21 @@ use crate::error::{At, Result};
 
 /// The unit of reading: small enough that a short window is quick, large enough to compress.
 pub const ROW_GROUP_ROWS: usize = 64 << 10;
+
+/// Columns whose values count up or seldom repeat, so that a dictionary is slow and saves nothing.
+const MEASURED: [&str; 11] = [
+    "activity",
+    "total_ns",
+    "min_ns",
+    "max_ns",
+    "buckets.list.item",
+    "first_start_ns",
+    "first_duration_ns",
+    "start_ns",
+    "duration_ns",
+    "busy_ns",
+    "longest_ns",
+];
 
 /// Of a whole file. Nothing is decoded from one that does not match.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,22 +59,10 @@ pub fn properties() -> WriterPropertiesBuilder {
         .set_offset_index_disabled(true)
 }
 
-pub fn write<T>(
-    path: &Path,
-    rows: &[T],
-    to_batch: fn(&[T]) -> RecordBatch,
-    properties: WriterPropertiesBuilder,
-) -> Result<Checksum> {
-    let options = ArrowWriterOptions::new()
-        .with_properties(properties.build())
-        .with_skip_arrow_metadata(true);
-    let mut writer =
-        ArrowWriter::try_new_with_options(Vec::new(), to_batch(&[]).schema(), options).at(path)?;
-    rows.chunks(ROW_GROUP_ROWS).try_for_each(|rows| writer.write(&to_batch(rows))).at(path)?;
-    let contents = writer.into_inner().at(path)?;
+pub fn save(path: &Path, rows: usize, contents: &[u8]) -> Result<Checksum> {
     let mut file = private_file().open(path).at(path)?;
-    file.write_all(&contents).and_then(|()| file.sync_data()).at(path)?;
-    Ok(Checksum { rows: rows.len() as u64, bytes: contents.len() as u64, xxh3: xxh3_64(&contents) })
+    file.write_all(contents).and_then(|()| file.sync_data()).at(path)?;
+    Ok(Checksum { rows: rows as u64, bytes: contents.len() as u64, xxh3: xxh3_64(contents) })
 }
 
 /// Fails unless the file has this schema.
@@ -74,7 +77,20 @@ pub fn open(
 }
 
 pub fn write_rows<T: Row>(path: &Path, rows: &[T]) -> Result<Checksum> {
-    write(path, rows, T::to_batch, properties())
+    let mut properties = properties().set_column_dictionary_enabled("squares".into(), false);
+    for column in MEASURED {
+        let column = ColumnPath::new(column.split('.').map(String::from).collect());
+        properties = properties
+            .set_column_dictionary_enabled(column.clone(), false)
+            .set_column_encoding(column, Encoding::DELTA_BINARY_PACKED);
+    }
+    let options = ArrowWriterOptions::new()
+        .with_properties(properties.build())
+        .with_skip_arrow_metadata(true);
+    let schema = T::to_batch(&[]).schema();
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, options).at(path)?;
+    rows.chunks(ROW_GROUP_ROWS).try_for_each(|rows| writer.write(&T::to_batch(rows))).at(path)?;
+    save(path, rows.len(), &writer.into_inner().at(path)?)
 }
 
 pub fn read_rows<T: Row>(path: &Path, contents: Bytes) -> Result<Vec<T>> {

@@ -3,6 +3,7 @@
 #[macro_use]
 mod column;
 mod activities;
+mod encodings;
 mod file;
 mod readings;
 mod samples;

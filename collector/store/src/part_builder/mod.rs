@@ -1,22 +1,27 @@
 //! Turns batches into a part: shares their dictionaries, sorts their spans and adds them up.
 
+mod activities;
+mod names;
+mod sort;
+
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::sync::Arc;
 
-use foldhash::fast::RandomState;
-use foldhash::{HashMap, HashSet};
-use gpuagent_proto::{Batch, Collective, Samples, Shape, Span, Stack};
-use indexmap::IndexSet;
+use activities::Activities;
+use foldhash::HashMap;
+use gpuagent_proto::{Batch, Samples, Span};
 use itertools::Itertools;
+use names::{Address, Names, address};
+use sort::Sorter;
 
 use crate::error::Result;
 use crate::lanes;
 use crate::outline::{Lane, Outline, RolledUp};
 use crate::part::{Detail, Part, Side, Tables, Window};
-use crate::rollup::{Mix, Totals};
-use crate::sort::sort_spans;
+use crate::rollup::Mix;
 use crate::tables::stripes::stripes_of;
-use crate::tables::{Activity, Reading, Sample, Site};
+use crate::tables::{Reading, Sample, Site};
 
 /// Roughly what a full part takes in memory: a million spans, or fewer with many names.
 pub const FULL_BYTES: usize = 64 << 20;
@@ -24,9 +29,6 @@ pub const FULL_BYTES: usize = 64 << 20;
 const ACTIVITY_BYTES: usize = 800;
 /// A metric's name, unit and value in a reading.
 const METRIC_BYTES: usize = 40;
-
-/// Names are compared by address, which `names` makes the same as comparing their text.
-type Address = usize;
 
 /// A part has all of its spans or none, so there is a builder for each reason to have none.
 #[derive(Default)]
@@ -58,30 +60,29 @@ impl Builders {
 #[derive(Default)]
 struct PartBuilder {
     tables: Tables,
-    names: HashSet<Arc<str>>,
-    /// Of names and readings.
-    other_bytes: usize,
-    activities: IndexSet<(u64, Address, Option<Address>, Shape), RandomState>,
+    /// These two join the tables at the end.
+    activities: Activities,
+    spans: [Sorter; 2],
+    names: Names,
+    reading_bytes: usize,
     sites: HashMap<(u64, u32, u64, Address, Address, u32), u32>,
     /// Of what came without spans.
     lanes: Vec<Lane>,
     extents: Vec<(i64, i64)>,
 }
 
-fn address(name: &Arc<str>) -> Address {
-    name.as_ptr().addr()
-}
-
 impl PartBuilder {
     fn add(&mut self, process: u64, batch: &Batch) {
-        let names: Vec<_> = batch.names.iter().map(|name| self.intern(name)).collect();
+        let names: Vec<_> = batch.names.iter().map(|name| self.names.intern(name)).collect();
         if batch.span_count() > 0 {
-            let activities = self.activities_of(process, batch, &names);
+            let activities = self.activities.of_batch(process, batch, &names, &mut self.names);
             for span in batch.spans() {
                 let (shape, side) = activities[span.shape as usize];
-                self.tables.activities[shape as usize].1.add(&span);
-                self.tables.spans[side as usize].push(Span { shape, ..span });
+                let span = Span { shape, ..span };
+                self.activities.add(&span);
+                self.spans[side as usize].push(span);
             }
+            self.spans.iter_mut().for_each(Sorter::end_run);
         }
         batch.samples.iter().for_each(|samples| self.add_samples(process, samples, &names));
         batch
@@ -91,17 +92,18 @@ impl PartBuilder {
     }
 
     fn add_rollups(&mut self, process: u64, batch: &Batch) {
-        let names: Vec<_> = batch.names.iter().map(|name| self.intern(name)).collect();
-        let activities = self.activities_of(process, batch, &names);
+        let names: Vec<_> = batch.names.iter().map(|name| self.names.intern(name)).collect();
+        let activities = self.activities.of_batch(process, batch, &names, &mut self.names);
         let mut by_device = BTreeMap::new();
         for rollup in &batch.rollups {
             let (index, side) = activities[rollup.shape as usize];
-            let (activity, totals) = &mut self.tables.activities[index as usize];
-            totals.merge(&rollup.totals());
+            self.activities.merge(index, &rollup.totals());
             let (first, last) = (rollup.first_start_ns, rollup.end_ns);
             self.extents.push((first, last));
             if side == Side::Gpu {
-                let hull = by_device.entry(activity.shape.device).or_insert((first, last));
+                let hull = by_device
+                    .entry(batch.shapes[rollup.shape as usize].device)
+                    .or_insert((first, last));
                 *hull = (hull.0.min(first), hull.1.max(last));
             }
         }
@@ -113,22 +115,28 @@ impl PartBuilder {
     fn add_part(&mut self, part: &Part) -> Result<()> {
         let mut activities = Vec::new();
         for (activity, totals) in part.activities()? {
-            let name = self.intern(&activity.name);
-            let collective = activity.collective.map(|name| self.intern(&name));
-            let (index, _) =
-                self.activity(activity.process, &name, collective.as_ref(), activity.shape);
-            self.tables.activities[index as usize].1.merge(&totals);
+            let name = self.names.intern(&activity.name);
+            let collective = activity.collective.map(|name| self.names.intern(&name));
+            let index = self.activities.number(
+                activity.process,
+                &name,
+                collective.as_ref(),
+                activity.shape,
+            );
+            self.activities.merge(index, &totals);
             activities.push(index);
         }
         for side in Side::BOTH {
             for chunk in part.spans(side, Window::ALL, Detail::Everything)? {
                 let renumber = |span: Span| Span { shape: activities[span.shape as usize], ..span };
-                self.tables.spans[side as usize].extend(chunk?.iter().map(renumber));
+                chunk?.iter().for_each(|span| self.spans[side as usize].push(renumber(span)));
             }
+            self.spans[side as usize].end_run();
         }
         let sites = part.sites()?;
         let sites = sites.iter().map(|site| {
-            let (function, reason) = (self.intern(&site.function), self.intern(&site.reason));
+            let (function, reason) =
+                (self.names.intern(&site.function), self.names.intern(&site.reason));
             self.site(Site { function, reason, ..*site })
         });
         let sites: Vec<_> = sites.collect();
@@ -144,24 +152,25 @@ impl PartBuilder {
     }
 
     fn weight(&self) -> usize {
-        let Tables { activities, spans: [gpu, host], sites, samples, .. } = &self.tables;
-        let rows = size_of_val(&**gpu)
-            + size_of_val(&**host)
+        let Tables { activities, spans: sorted, sites, samples, .. } = &self.tables;
+        let spans =
+            itertools::chain(self.spans.iter().map(Sorter::len), sorted.iter().map(Vec::len));
+        let rows = spans.sum::<usize>() * size_of::<Span>()
             + size_of_val(&**sites)
             + size_of_val(&**samples);
-        rows + activities.len() * ACTIVITY_BYTES + self.other_bytes
+        let activities = self.activities.len() + activities.len();
+        rows + activities * ACTIVITY_BYTES + self.names.bytes + self.reading_bytes
     }
 
     /// `None` if there is nothing in it.
     fn finish(mut self, rolled_up: Option<RolledUp>) -> Option<(Outline, Tables)> {
         let tables = &mut self.tables;
-        tables.spans.iter_mut().for_each(sort_spans);
+        tables.activities = take(&mut self.activities).finish();
+        tables.spans = take(&mut self.spans).map(Sorter::finish);
         tables.samples.sort_unstable_by_key(|sample| (sample.site, sample.offset, sample.time_ns));
         let lanes = match rolled_up {
             None => lanes::whole(tables),
-            Some(_) => {
-                lanes::joined([std::mem::take(&mut self.lanes), lanes::sliced(tables)].concat())
-            }
+            Some(_) => lanes::joined([take(&mut self.lanes), lanes::sliced(tables)].concat()),
         };
         let extents = lanes.iter().filter_map(|lane| lane.mix.extent).chain(self.extents.drain(..));
         let host_times = tables.spans[Side::Host as usize]
@@ -198,59 +207,6 @@ impl PartBuilder {
         };
         (spans != [0, 0] || outline.samples > 0 || outline.readings > 0 || extent.is_some())
             .then_some((outline, self.tables))
-    }
-
-    fn intern(&mut self, name: &str) -> Arc<str> {
-        self.names.get(name).cloned().unwrap_or_else(|| {
-            let name = Arc::<str>::from(name);
-            self.other_bytes += name.len();
-            self.names.insert(name.clone());
-            name
-        })
-    }
-
-    /// By the batch's shapes.
-    fn activities_of(
-        &mut self,
-        process: u64,
-        batch: &Batch,
-        names: &[Arc<str>],
-    ) -> Vec<(u32, Side)> {
-        let spell_out = |stack: &Stack| {
-            stack.frames.iter().map(|&frame| batch.name(frame).replace('\n', " ")).join("\n")
-        };
-        let stacks: Vec<_> =
-            batch.stacks.iter().map(|stack| self.intern(&spell_out(stack))).collect();
-        let activity = |shape: &Shape| {
-            let name =
-                shape.stack.map_or(&names[shape.name as usize], |stack| &stacks[stack as usize]);
-            let collective = shape.collective.map(|collective| &names[collective.name as usize]);
-            let shape = Shape {
-                name: 0,
-                stack: None,
-                collective: shape.collective.map(|collective| Collective { name: 0, ..collective }),
-                ..*shape
-            };
-            self.activity(process, name, collective, shape)
-        };
-        batch.shapes.iter().map(activity).collect()
-    }
-
-    fn activity(
-        &mut self,
-        process: u64,
-        name: &Arc<str>,
-        collective: Option<&Arc<str>>,
-        shape: Shape,
-    ) -> (u32, Side) {
-        let (index, is_new) =
-            self.activities.insert_full((process, address(name), collective.map(address), shape));
-        if is_new {
-            let activity =
-                Activity { process, name: name.clone(), collective: collective.cloned(), shape };
-            self.tables.activities.push((activity, Totals::default()));
-        }
-        (index as u32, Side::of(&self.tables.activities[index].0))
     }
 
     fn add_samples(&mut self, process: u64, samples: &Samples, names: &[Arc<str>]) {
@@ -295,7 +251,7 @@ impl PartBuilder {
     }
 
     fn add_reading(&mut self, reading: Reading) {
-        self.other_bytes += size_of::<Reading>() + reading.values.len() * METRIC_BYTES;
+        self.reading_bytes += size_of::<Reading>() + reading.values.len() * METRIC_BYTES;
         self.tables.readings.push(reading);
     }
 }
