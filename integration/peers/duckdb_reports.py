@@ -37,6 +37,14 @@ QUERIES = {
           ON spans.activity = activities.activity
          AND spans.filename = replace(activities.filename, '.activities.', '.gpu.')
         WHERE kind = 'kernel' GROUP BY name""",
+    "stalls": """
+        SELECT reason, sum(taken)
+        FROM (SELECT filename, site, sum(samples) AS taken
+              FROM read_parquet('{runs}/*/*/*.samples.parquet', filename = true) GROUP BY ALL) AS pcs
+        JOIN read_parquet('{runs}/*/*/*.sites.parquet', filename = true) AS sites
+          ON pcs.site = sites.site
+         AND pcs.filename = replace(sites.filename, '.sites.', '.samples.')
+        GROUP BY reason""",
     "gaps": f"""
         SELECT start_ns - {BUSY_UNTIL} AS gap FROM raw ORDER BY gap DESC NULLS LAST LIMIT 20""",
     # Only the time with no kernel running, which is one cell of our report.
@@ -49,7 +57,8 @@ QUERIES = {
 
 def main(report: str, data_folder: str, answer_file: str) -> None:
     runs = Path(data_folder) / "runs"
-    duckdb.execute(WORK.format(runs=runs))
+    if report in ("summary", "gaps", "overlap"):
+        duckdb.execute(WORK.format(runs=runs))
     rows = duckdb.execute(QUERIES[report].format(runs=runs)).fetchall()
     Path(answer_file).write_text(str(sum(row[-1] for row in rows)))
 

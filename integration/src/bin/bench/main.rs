@@ -24,6 +24,9 @@ struct Options {
     /// How many GPU events the reports are timed on
     #[arg(long, default_value_t = 100_000_000)]
     events: u64,
+    /// Keep the stores that the reports are timed on here, and use those that are here already
+    #[arg(long, value_name = "FOLDER")]
+    stores: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -33,6 +36,7 @@ enum Group {
     Ingest,
     Tail,
     Reports,
+    Scaling,
     Sql,
     Import,
 }
@@ -40,6 +44,7 @@ enum Group {
 pub struct Bench {
     binaries: Binaries,
     recordings: PathBuf,
+    stores: Option<PathBuf>,
 }
 
 impl Bench {
@@ -61,7 +66,8 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let recordings =
         gpuagent_sim::recordings().context("the benchmarks are built from the recordings")?;
-    let bench = Bench { binaries: Binaries::beside_this_program()?, recordings };
+    let bench =
+        Bench { binaries: Binaries::beside_this_program()?, recordings, stores: options.stores };
     println!("All GPU work is simulated or replayed: these are the costs on the host alone.");
     for group in Group::value_variants()
         .iter()
@@ -75,6 +81,7 @@ fn main() -> Result<()> {
             Group::Tail => tail::run(&bench),
             Group::Reports => reports::run(&bench, options.events),
             Group::Sql => sql::run(&bench),
+            Group::Scaling => reports::scaling::run(&bench),
             Group::Import => import::run(&bench),
         }?;
     }

@@ -43,9 +43,13 @@ impl Cost {
     }
 }
 
-pub fn median(mut attempt: impl FnMut() -> Result<Cost>) -> Result<Cost> {
+pub fn median(attempt: impl FnMut() -> Result<Cost>) -> Result<Cost> {
+    median_within(REPEAT_FOR, attempt)
+}
+
+pub fn median_within(time: Duration, mut attempt: impl FnMut() -> Result<Cost>) -> Result<Cost> {
     let (started, mut costs) = (Instant::now(), Vec::new());
-    while costs.len() < MAX_REPEATS && (costs.is_empty() || started.elapsed() < REPEAT_FOR) {
+    while costs.len() < MAX_REPEATS && (costs.is_empty() || started.elapsed() < time) {
         costs.push(attempt()?);
     }
     costs.sort();
