@@ -70,10 +70,10 @@ impl Outline {
                 &["activities", "gpu", "host", "stripes"]
             }
             "gpu" | "host" => &["gpu", "host", "stripes"],
-            "stripes" => &[table],
+            "stripes" | "instructions" => &[table],
             "sites" | "samples" => {
                 self.samples = 0;
-                &["sites", "samples"]
+                &["sites", "samples", "instructions"]
             }
             _ => {
                 self.readings = 0;

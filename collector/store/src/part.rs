@@ -13,8 +13,8 @@ use crate::outline::Outline;
 use crate::rollup::Totals;
 use crate::shelved::Shelved;
 use crate::tables::{
-    Activity, ActivityRow, Checksum, Reading, Row, RowGroup, Sample, Site, Stripe, read_rows,
-    stripes, write_rows, write_spans,
+    Activity, ActivityRow, Checksum, Reading, Row, RowGroup, Sample, Site, Stripe, by_instruction,
+    instructions_of, read_rows, stripes, write_rows, write_spans,
 };
 
 /// Where a span happened. Each side has a table of its own.
@@ -112,14 +112,7 @@ impl Tables {
     /// Drops the spans, and keeps one row of sorted samples for each site and instruction.
     pub(crate) fn roll_up(&mut self) {
         self.spans = Default::default();
-        self.samples.dedup_by(|later, first| {
-            let is_same = (later.site, later.offset) == (first.site, first.offset);
-            if is_same {
-                first.samples += later.samples;
-                first.not_issued += later.not_issued;
-            }
-            is_same
-        });
+        self.samples = by_instruction(&self.samples);
     }
 
     /// An empty table has no file.
@@ -142,6 +135,8 @@ impl Tables {
         write("stripes", self.stripes.len(), &|path| write_rows(path, &self.stripes))?;
         write("sites", self.sites.len(), &|path| write_rows(path, &self.sites))?;
         write("samples", self.samples.len(), &|path| write_rows(path, &self.samples))?;
+        let instructions = instructions_of(&self.samples);
+        write("instructions", instructions.len(), &|path| write_rows(path, &instructions))?;
         write("readings", self.readings.len(), &|path| write_rows(path, &self.readings))?;
         Ok(files)
     }
@@ -198,6 +193,12 @@ impl Part {
 
     pub fn samples(&self) -> Result<Cow<'_, [Sample]>> {
         self.table("samples", |tables| &tables.samples, |sample| self.has_site(sample.site))
+    }
+
+    /// The samples, some of which may be added up across their times.
+    pub fn instructions(&self) -> Result<Cow<'_, [Sample]>> {
+        let table = if self.outline.rows("instructions") > 0 { "instructions" } else { "samples" };
+        self.table(table, |tables| &tables.samples, |sample| self.has_site(sample.site))
     }
 
     /// In the order in which they arrived.
