@@ -8,6 +8,7 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::{Compression, Encoding, ZstdLevel};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::WriterProperties;
+use rayon::prelude::*;
 
 use crate::tables::{TABLES, Table};
 use crate::{Result, output};
@@ -20,7 +21,8 @@ const DICTIONARY_BYTES: usize = 4 << 20;
 const DELTA_CODED: [&str; 4] = ["start_ns", "end_ns", "call_start_ns", "correlation"];
 
 pub fn write(scope: &Scope, folder: &Path) -> Result<String> {
-    let rows = TABLES.iter().map(|table| write_table(scope, table, folder)).sum::<Result<u64>>()?;
+    let rows =
+        TABLES.par_iter().map(|table| write_table(scope, table, folder)).sum::<Result<u64>>()?;
     Ok(format!("{} in {} tables", units::counted(rows, "row"), TABLES.len()))
 }
 

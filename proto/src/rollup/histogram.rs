@@ -45,7 +45,18 @@ impl Histogram {
     }
 
     pub fn merge(&mut self, other: &Self) {
-        let both = self.0.iter().merge_join_by(&other.0, |ours, theirs| ours.0.cmp(&theirs.0));
+        // Once a sum has grown, it mostly has all the buckets of what is added to it.
+        let (mut ours, mut rest) = (self.0.iter_mut(), other.0.as_slice());
+        while let [(bucket, count), later @ ..] = rest
+            && let Some(entry) = ours.find(|entry| entry.0 >= *bucket)
+            && entry.0 == *bucket
+        {
+            (entry.1, rest) = (entry.1 + count, later);
+        }
+        if rest.is_empty() {
+            return;
+        }
+        let both = self.0.iter().merge_join_by(rest, |ours, theirs| ours.0.cmp(&theirs.0));
         let add = |entries: EitherOrBoth<&(u32, u64)>| {
             entries.map_any(|e| *e, |e| *e).reduce(|a, b| (a.0, a.1 + b.1))
         };

@@ -39,6 +39,7 @@ impl<'a> Frame<'a> {
         !self.original.as_deref().unwrap_or(self).seen.replace(true)
     }
 
+    #[inline]
     fn has_closed_by(&self, next: &Span) -> bool {
         self.end_ns <= next.start_ns && self.end_ns < next.end_ns()
     }
@@ -54,10 +55,12 @@ pub struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    #[inline]
     pub fn new(item: &'a Item, &Span { start_ns, duration_ns, .. }: &Span) -> Self {
         Self { item, start_ns, duration_ns, position: 0 }
     }
 
+    #[inline]
     pub fn end_ns(&self) -> i64 {
         self.start_ns + self.duration_ns as i64
     }
@@ -78,7 +81,7 @@ pub struct Host<'a> {
 
 impl<'a> Host<'a> {
     /// Takes calls, operators, ranges and stacks, in time order.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, item: &'a Item, span: Span) {
         let kind = item.kind();
         if kind == Kind::Stack {

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use gpuagent_proto::{Kind, Shape};
 use gpucollector_store::rollup::{Class, Totals};
@@ -26,6 +25,8 @@ pub struct Item {
     pub name: Arc<Name>,
     pub collective: Option<Arc<str>>,
     pub shape: Shape,
+    /// The shape's, which would be checked each time.
+    kind: Kind,
     /// `None` for host spans.
     pub class: Option<Class>,
     /// False for the GPU work that `--kernel` leaves out, which still counts in shares.
@@ -33,7 +34,7 @@ pub struct Item {
 }
 
 /// By run and activity, with `None` for other processes and devices.
-pub(super) type KnownItems = HashMap<(usize, Activity), Option<Arc<Item>>>;
+pub(super) type KnownItems = IndexMap<(usize, Activity), Option<Arc<Item>>, RandomState>;
 pub(super) type ItemTotals = IndexMap<usize, (Arc<Item>, Totals), RandomState>;
 
 pub struct View {
@@ -56,8 +57,9 @@ impl View {
 }
 
 impl Item {
+    #[inline]
     pub fn kind(&self) -> Kind {
-        self.shape.kind()
+        self.kind
     }
 
     pub fn side(&self) -> Side {
@@ -112,12 +114,18 @@ impl Scope {
         activities: impl Iterator<Item = Activity>,
     ) -> Vec<Option<Arc<Item>>> {
         let mut known = self.known_items.lock().expect("no holder panics");
-        let item = |activity| {
-            let index = known.len();
-            let new = |(run, activity): &(_, Activity)| self.item(index, *run, activity);
-            known.entry((run, activity)).or_insert_with_key(new).clone()
-        };
-        activities.map(item).collect()
+        let (mut items, mut next) = (Vec::with_capacity(activities.size_hint().0), 0);
+        for key in activities.map(|activity| (run, activity)) {
+            // Programs repeat themselves, so the next that is known is worth a try.
+            if known.get_index(next).is_none_or(|(guess, _)| *guess != key) {
+                let entry = known.entry(key);
+                next = entry.index();
+                entry.or_insert_with_key(|(_, activity)| self.item(next, run, activity));
+            }
+            items.push(known[next].clone());
+            next += 1;
+        }
+        items
     }
 
     fn item(&self, index: usize, run: usize, activity: &Activity) -> Option<Arc<Item>> {
@@ -135,6 +143,7 @@ impl Scope {
             name,
             collective: collective.clone(),
             shape,
+            kind: shape.kind(),
             class,
             wanted: class.is_none()
                 || self.kernel.is_none()

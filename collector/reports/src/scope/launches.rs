@@ -52,8 +52,6 @@ impl Launcher {
 /// Reads the host's spans a little ahead of the GPU's.
 struct Joiner<'a> {
     spans: Sweep<'a>,
-    /// The first that has not been entered.
-    next: Option<(&'a Item, Span)>,
     host: Host<'a>,
 }
 
@@ -62,17 +60,17 @@ impl<'a> Joiner<'a> {
         let window =
             Window { from_ns: strand.first_launch_ns()?, ..strand.scope.launching_window() };
         let spans = strand.sweep(Side::Host, window, Detail::Everything);
-        let mut spans = spans.only(move |item| wanted.needs(item));
-        Ok(Self { next: spans.next().transpose()?, spans, host: Host::default() })
+        let spans = spans.only(move |item| wanted.needs(item));
+        Ok(Self { spans, host: Host::default() })
     }
 
     #[inline]
     fn join(&mut self, item: &'a Item, span: Span) -> Result<Launched<'a>> {
         let until_ns = span.start_ns.saturating_add(CLOCK_SLACK_NS);
-        while let Some((item, span)) = self.next.filter(|next| next.1.start_ns <= until_ns) {
+        self.spans.each_until(until_ns, |_, item, span| {
             self.host.enter(item, span);
-            self.next = self.spans.next().transpose()?;
-        }
+            Ok(())
+        })?;
         Ok(self.host.join(item, span))
     }
 }

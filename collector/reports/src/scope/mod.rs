@@ -1,6 +1,7 @@
 //! The part of a store that a filter selects, and the ways to read it.
 
 mod cast;
+mod contested;
 mod crew;
 mod host;
 mod items;
@@ -13,6 +14,8 @@ mod rolled_up;
 mod shares;
 mod strands;
 mod sweep;
+#[cfg(test)]
+mod tests;
 
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};

@@ -30,7 +30,7 @@ impl<V> Default for Recent<V> {
 }
 
 impl<V> Recent<V> {
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, key: Key, value: V) {
         if self.0[0].values.len() == REMEMBERED {
             self.0.swap(0, 1);

@@ -90,21 +90,36 @@ impl<'a> Sweep<'a> {
     #[inline]
     pub(crate) fn try_each(
         mut self,
+        visit: impl FnMut(&'a View, &'a Item, Span) -> Result<()>,
+    ) -> Result<()> {
+        self.each_until(i64::MAX, visit)
+    }
+
+    /// Stops before the first span that starts later, and can go on from there.
+    #[inline]
+    pub(super) fn each_until(
+        &mut self,
+        time_ns: i64,
         mut visit: impl FnMut(&'a View, &'a Item, Span) -> Result<()>,
     ) -> Result<()> {
         let window = self.window;
-        while self.advance()? {
+        while !self.rows.is_empty() || self.advance()? {
             let (cursor, view) = (&self.cursors[self.leader], self.views[self.leader]);
-            let Some(chunk) = cursor.chunk.as_deref() else { continue };
+            let chunk = cursor.chunk.as_deref().expect("the leader has rows");
             let items = cursor.items.as_slice();
-            for (row, &shape) in self.rows.clone().zip(&chunk.shapes()[self.rows.clone()]) {
-                if let Some(item) = items[shape as usize]
+            for (row, &start_ns) in self.rows.clone().zip(&chunk.starts()[self.rows.clone()]) {
+                if start_ns > time_ns {
+                    self.rows.start = row;
+                    return Ok(());
+                }
+                if let Some(item) = items[chunk.shapes()[row] as usize]
                     && let span = chunk.span(row)
                     && window.touches(&span)
                 {
                     visit(view, item, span)?;
                 }
             }
+            self.rows = 0..0;
         }
         Ok(())
     }

@@ -109,9 +109,10 @@ impl Column for Option<Arc<str>> {
     }
     /// Equal texts share their memory, as kernel names are long and repeat.
     fn from_array(array: &ArrayRef) -> impl Iterator<Item = Self> {
-        let mut seen = HashMap::<&str, Arc<str>>::default();
-        array.as_string_view().iter().map(move |text| {
-            text.map(|text| seen.entry(text).or_insert_with(|| text.into()).clone())
+        let (mut seen, texts) = (HashMap::<u128, Arc<str>>::default(), array.as_string_view());
+        // Rows that use one entry of a dictionary have one view, so the texts need no hashing.
+        texts.iter().zip(texts.views()).map(move |(text, &view)| {
+            text.map(|text| seen.entry(view).or_insert_with(|| text.into()).clone())
         })
     }
 }

@@ -36,6 +36,11 @@ const MEASURED: [&str; 11] = [
     "longest_ns",
 ];
 
+/// A dictionary leaves little of these columns, and setting up to decompress a column takes longer
+/// than reading it.
+const FEW_VALUED: &str = "process kind device context stream thread grid_y grid_z block_x block_y \
+    block_z registers direction source destination graph collective elements weak_crc period";
+
 /// Of a whole file. Nothing is decoded from one that does not match.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checksum {
@@ -51,7 +56,10 @@ impl Checksum {
 }
 
 pub fn properties() -> WriterPropertiesBuilder {
-    WriterProperties::builder()
+    let uncompressed = |builder: WriterPropertiesBuilder, column: &str| {
+        builder.set_column_compression(column.into(), Compression::UNCOMPRESSED)
+    };
+    (FEW_VALUED.split(' ').fold(WriterProperties::builder(), uncompressed))
         .set_compression(Compression::ZSTD(Default::default()))
         .set_max_row_group_row_count(Some(ROW_GROUP_ROWS))
         .set_data_page_row_count_limit(ROW_GROUP_ROWS)

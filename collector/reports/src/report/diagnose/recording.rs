@@ -139,6 +139,11 @@ impl Recording {
 
 /// Each recording is a rank with an H100 of its own.
 pub fn store(store: &Store, run: &str, ranks: Vec<Recording>) {
+    store_as(store, run, ranks, false);
+}
+
+/// If `apart`, each rank is a file of its own, and so has a part of its own.
+pub fn store_as(store: &Store, run: &str, ranks: Vec<Recording>, apart: bool) {
     let mut import = store.import().unwrap();
     for (rank, mut recording) in (0..).zip(ranks) {
         let mut batch = recording.builder.take();
@@ -148,6 +153,9 @@ pub fn store(store: &Store, run: &str, ranks: Vec<Recording>) {
         let uuid = rank.to_string();
         batch.devices = vec![Device { uuid, compute_major: 9, sm_count: 132, ..Device::default() }];
         import.add(rank, &batch).unwrap();
+        if apart {
+            import.end_file(rank.into()).unwrap();
+        }
     }
     import.commit(run_id(run), run).unwrap();
 }

@@ -73,9 +73,11 @@ impl<'a> Ledger<'a> {
     }
 
     fn read(&mut self, window: Window) -> Result<()> {
-        let mut makers = Makers::default();
+        let (mut makers, shown) = (Makers::default(), self.scope.window);
         self.scope.sweep(Side::Host, window, Detail::Everything).each(|item, span| {
             match item.kind() {
+                // Only what is allocated in the window is shown with its maker.
+                Kind::Api | Kind::Range | Kind::Operator if !shown.touches(&span) => {}
                 Kind::Api | Kind::Range | Kind::Operator => makers.enter(item, &span),
                 Kind::Allocation => self.allocate(item, span, makers.of(item, &span)),
                 Kind::Free => {

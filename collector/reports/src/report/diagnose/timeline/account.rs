@@ -40,6 +40,7 @@ impl<'a> Account<'a> {
         self.longest = self.longest.max((ns, start_ns));
     }
 
+    #[inline]
     pub fn add(&mut self, start_ns: i64, ns: u64, work: &Launched<'a>, culprit: Option<&'a Item>) {
         self.count(start_ns, ns);
         // The outermost operator is the one that the program itself called.
