@@ -18,6 +18,8 @@ pub struct Sandbox {
     pub binaries: Binaries,
     /// The simulated CUPTI that [`app`](Self::app) and [`run`](Self::run) use.
     pub cupti: Cupti,
+    /// Set for every command. Of two with one name, the later wins.
+    pub variables: Vec<(&'static str, String)>,
 }
 
 impl Default for Sandbox {
@@ -28,7 +30,7 @@ impl Default for Sandbox {
 
 impl Sandbox {
     pub fn with(binaries: Binaries) -> Self {
-        Self { root: TempDir::new().unwrap(), binaries, cupti: Cupti::V13_0 }
+        Self { root: TempDir::new().unwrap(), binaries, cupti: Cupti::V13_0, variables: Vec::new() }
     }
 
     pub fn on(cupti: Cupti) -> Self {
@@ -59,7 +61,7 @@ impl Sandbox {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         let ours = |name: &String| {
-            ["GPUAGENT_", "GPUCOLLECTOR_", "CUDA_INJECTION"]
+            ["GPUAGENT_", "GPUCOLLECTOR_", "CUDA_INJECTION", "AWS_"]
                 .iter()
                 .any(|start| name.starts_with(start))
         };
@@ -69,6 +71,7 @@ impl Sandbox {
             .for_each(|name| _ = command.env_remove(name));
         command.current_dir(self.root.path()).env("XDG_RUNTIME_DIR", self.root.path());
         command.env("XDG_DATA_HOME", self.path("data")).env("XDG_STATE_HOME", self.path("state"));
+        command.envs(self.variables.clone());
         command
     }
 
