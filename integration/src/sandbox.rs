@@ -84,7 +84,12 @@ impl Sandbox {
 
     /// `serve`, once it listens.
     pub fn serve(&self) -> Background {
-        let server = Background::start(self.collector("serve").stderr(Stdio::null()));
+        self.serve_with("")
+    }
+
+    pub fn serve_with(&self, options: &str) -> Background {
+        let server =
+            Background::start(self.collector(&format!("serve {options}")).stderr(Stdio::null()));
         wait_until("the collector listens", || UnixStream::connect(self.socket()).is_ok());
         server
     }

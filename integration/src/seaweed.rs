@@ -2,12 +2,12 @@
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path as Key;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
 use serde_json::json;
 use tempfile::TempDir;
 use tokio_stream::StreamExt;
@@ -34,14 +34,18 @@ pub struct Seaweed {
 }
 
 impl Seaweed {
-    pub const BUCKET: &str = "fleet";
+    const BUCKET: &str = "fleet";
     pub const URL: &str = "s3://fleet/profiles";
     pub const KEY_ID: &str = "loopback-key";
     pub const SECRET: &str = "loopback-secret";
 
     /// `None` if it cannot be installed, which has been reported as a skipped test.
+    pub fn program() -> Option<PathBuf> {
+        gpuagent_sim::conda::program("seaweedfs", VERSION, "weed")
+    }
+
     pub fn start() -> Option<Self> {
-        let program = gpuagent_sim::conda::program("seaweedfs", VERSION, "weed")?;
+        let program = Self::program()?;
         let address = (Ipv4Addr::LOCALHOST, free_ports(2 * SERVERS.len() as u16)).into();
         let mut this = Self { process: None, program, folder: TempDir::new().unwrap(), address };
         let credentials = [json!({"accessKey": Self::KEY_ID, "secretKey": Self::SECRET})];
@@ -72,7 +76,8 @@ impl Seaweed {
             -s3.config=s3.json -s3.port.iceberg=0 -s3.localSocket=s3.sock -filer.localSocket=f.sock \
             -master.volumeSizeLimitMB=1000 -volume.max=32 -volume.minFreeSpace=64MiB \
             -master.electionTimeout=1s";
-        weed.env_clear().env("HOME", folder).current_dir(folder).args(options.split_whitespace());
+        weed.env_clear().env("HOME", folder).env("TMPDIR", folder);
+        weed.current_dir(folder).args(options.split_whitespace());
         for (server, port) in self.ports() {
             weed.arg(format!("-{server}.port={port}"));
             weed.arg(format!("-{server}.port.grpc={}", port + 1));
@@ -96,6 +101,8 @@ impl Seaweed {
             ("AWS_ENDPOINT_URL", format!("http://{address}")),
             ("AWS_ACCESS_KEY_ID", Self::KEY_ID.into()),
             ("AWS_SECRET_ACCESS_KEY", Self::SECRET.into()),
+            ("AWS_REGION", "us-east-1".into()),
+            ("AWS_EC2_METADATA_DISABLED", "true".into()),
             ("NO_PROXY", "127.0.0.1".into()),
         ]);
         host
@@ -113,14 +120,26 @@ impl Seaweed {
             .unwrap()
     }
 
-    /// All that is below [`URL`](Self::URL).
-    pub fn objects(&self) -> Vec<ObjectMeta> {
+    /// Of the objects below [`URL`](Self::URL), those whose keys end so, in order.
+    pub fn keys(&self, ending: &str) -> Vec<String> {
         let listed = self.client().list(Some(&"profiles".into()));
-        block_on(listed.collect::<Result<_, _>>()).unwrap()
+        let keys = listed.map(|object| object.unwrap().location.to_string());
+        let mut keys: Vec<_> = block_on(keys.filter(|key| key.ends_with(ending)).collect());
+        keys.sort();
+        keys
     }
 
-    pub fn overwrite(&self, key: &Key, contents: &'static str) {
-        block_on(self.client().put(key, contents.into())).unwrap();
+    pub fn copy_to(&self, folder: &Path) {
+        for key in self.keys("") {
+            let (path, client) = (folder.join(&key), self.client());
+            let contents = block_on(async { client.get(&key.into()).await?.bytes().await });
+            fs::create_dir_all(path.with_file_name("")).unwrap();
+            fs::write(path, contents.unwrap()).unwrap();
+        }
+    }
+
+    pub fn overwrite(&self, key: &str, contents: &'static str) {
+        block_on(self.client().put(&key.into(), contents.into())).unwrap();
     }
 }
 

@@ -107,14 +107,17 @@ impl Store {
         };
         let path = |number| self.shelf.commit_folder(series, number).join(MANIFEST);
         let read = |number| (number, read_checked_json::<Manifest>(&*self.shelf, &path(number)));
-        let (mut unread, mut width) = (commits.range(first..).rev(), 1);
+        // A writer that is catching up loses the next number by any delay.
+        let widest = if self.is_bucket() { WAVE } else { 1 };
+        let (mut unread, mut width) =
+            (commits.range(first..).rev(), if first > 0 { widest } else { 1 });
         loop {
             let wanted = unread.by_ref().map(|(&number, _)| number);
             let wave = wanted.filter(|it| !history.replaced.contains(it)).take(width).collect_vec();
             if wave.is_empty() {
                 break;
             }
-            width = if self.is_bucket() { WAVE.min(4 * width) } else { 1 };
+            width = widest.min(4 * width);
             for (number, manifest) in self.each(wave, read) {
                 let is_listed =
                     || self.shelf.list(series, number).map(|it| it.commits.contains_key(&number));

@@ -25,6 +25,11 @@ impl Ledger {
         self.cursors.contains_key(&run)
     }
 
+    /// The number of the last commit that it has read.
+    pub fn last(&self, run: u64) -> u64 {
+        self.cursors.get(&run).map_or(0, |cursor| cursor.number)
+    }
+
     pub fn has(&self, envelope: &Envelope) -> bool {
         let sequences = self.sequences.get(&(envelope.run, envelope.stream));
         sequences.is_some_and(|sequences| sequences.contains(&envelope.sequence))

@@ -34,8 +34,10 @@ impl Store {
 
     fn check_backlog(&self) -> Result<()> {
         let Some(limit) = self.limits.backlog_bytes else { return Ok(()) };
-        let logs = self.logs_ending(EXTENSION)?.filter_map(|path| path.metadata().ok());
-        match logs.map(|log| log.len()).sum() {
+        // Without the open logs of others who share the folder.
+        let logs = self.open_logs(File::options().read(true))?.flatten();
+        let waiting = logs.filter(|log| log.file.try_lock_shared().is_ok());
+        match waiting.filter_map(|log| log.file.metadata().ok()).map(|log| log.len()).sum() {
             bytes if bytes < limit => Ok(()),
             bytes => Err(Error::Refusing(format!(
                 "{} of logs are still waiting for {}",

@@ -176,6 +176,15 @@ impl Part {
         Ok(Chunks::stored(groups, detail, self.outline.rows("activities"), on_damage))
     }
 
+    /// Says that its activities and these spans will soon be read.
+    pub fn fetch_ahead(&self, side: Side) {
+        if let Source::Commit(commit) = &self.source {
+            ["activities", side.table()]
+                .iter()
+                .for_each(|it| commit.fetch_ahead(&self.outline, it));
+        }
+    }
+
     /// Track by track, if it has some that merge no more than `grain_ns` at a time.
     pub fn stripes(&self, grain_ns: u64) -> Result<Option<Cow<'_, [Stripe]>>> {
         if self.outline.extent.is_none_or(|extent| stripes::grain_ns(extent) > grain_ns) {

@@ -1,6 +1,6 @@
 //! Turns logs into commits, and removes runs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs;
 
 use gpuagent_proto::places::private_file;
@@ -24,13 +24,13 @@ pub struct Sealer {
     /// By shard, so that a run's series can be committed to at once.
     ledgers: BTreeMap<Option<u8>, Ledger>,
     pub roll_up: Option<RolledUp>,
-    /// Those that it has had batches for.
-    pub touched: BTreeSet<Series>,
+    /// The number that it last took in each series.
+    pub taken: BTreeMap<Series, u64>,
 }
 
 impl Sealer {
     pub fn new(store: Store) -> Self {
-        Self { store, ledgers: BTreeMap::new(), roll_up: None, touched: BTreeSet::new() }
+        Self { store, ledgers: BTreeMap::new(), roll_up: None, taken: BTreeMap::new() }
     }
 
     /// Seals the logs that no living writer holds. One that fails does not hold up the others.
@@ -71,7 +71,6 @@ impl Sealer {
         let shares = envelopes.into_iter().into_group_map_by(|envelope| {
             self.store.series(run, || process_of(envelope).unwrap_or_default().host)
         });
-        self.touched.extend(shares.keys());
         let mut ledger_of = |series: Series| self.ledgers.remove(&series.shard).unwrap_or_default();
         let shares = shares.into_iter().map(|(it, share)| (it, share, ledger_of(it))).collect();
         let outcomes = self.store.each(shares, |(series, envelopes, mut ledger)| {
@@ -81,6 +80,7 @@ impl Sealer {
         });
         // After a failure it is not known what was committed, so the ledgers start again.
         outcomes.into_iter().fold_ok(false, |any, (series, ledger, has_invalid)| {
+            self.taken.insert(series, ledger.last(run) + 1);
             self.ledgers.insert(series.shard, ledger);
             any || has_invalid
         })

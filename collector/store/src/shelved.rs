@@ -86,10 +86,27 @@ impl Shelved {
     pub fn contents(&self, part: &Outline, table: &str) -> Result<Option<(PathBuf, Bytes)>> {
         let Some(checksum) = part.files.get(table) else { return Ok(None) };
         let path = self.path(part, table);
-        match self.shelf.read(&path) {
-            Ok(contents) if checksum.matches(&contents) => Ok(Some((path, contents))),
+        let read = || match self.shelf.read(&path) {
+            Ok(contents) if checksum.matches(&contents) => Ok(contents),
             Err(error) if !error.is_gone() => Err(error),
             _ => Err(self.set_aside(part, table)),
+        };
+        let contents = match self.shelf.bucket() {
+            Some(it) => it.fetched.slot(&path, checksum.bytes).0.get_or_try_init(read)?.clone(),
+            None => read()?,
+        };
+        Ok(Some((path, contents)))
+    }
+
+    /// Has another thread fetch it from a bucket. A failure is left for the reader to meet.
+    pub fn fetch_ahead(&self, part: &Outline, table: &str) {
+        let Some((bucket, &checksum)) = self.shelf.bucket().zip(part.files.get(table)) else {
+            return;
+        };
+        let (shelf, path) = (self.shelf.clone(), self.path(part, table));
+        if let (slot, true) = bucket.fetched.slot(&path, checksum.bytes) {
+            let read = move || shelf.read(&path).ok().filter(|it| checksum.matches(it)).ok_or(());
+            rayon::spawn_fifo(move || _ = slot.get_or_try_init(read));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 
-use gpuagent_proto::{Envelope, Process};
+use gpuagent_proto::{Envelope, Process, run_id};
 use prost::Message;
 
 use crate::catalog::Catalog;
@@ -82,6 +82,13 @@ impl Snapshot {
         let mut seen = foldhash::HashSet::default();
         runs.retain(|(id, _)| seen.insert(*id));
         Ok(runs)
+    }
+
+    /// In a bucket, the run with just this name or id, found without a look at any other.
+    pub fn find_quickly(&self, wanted: &str) -> Result<Option<u64>> {
+        let id = u64::from_str_radix(wanted, 16).ok().filter(|_| wanted.len() == 16);
+        let id = id.unwrap_or_else(|| run_id(wanted));
+        Ok((self.store.is_bucket() && !self.store.shelf.series_of(id)?.is_empty()).then_some(id))
     }
 
     pub fn load(&self, id: u64) -> Result<Run> {

@@ -12,7 +12,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 pub use simulator::Simulator;
-pub use wheels::{Cupti, Nvcc, Toolkit, nvcc, nvdisasm, nvtx_headers};
+pub use wheels::{Cupti, Nvcc, Toolkit, nvcc, nvdisasm, nvtx_headers, python_packages};
 
 /// The status with which `sim-app` ends when CUPTI's client breaks a rule.
 pub const VIOLATION_STATUS: i32 = 99;

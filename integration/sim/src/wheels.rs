@@ -144,10 +144,14 @@ pub fn nvtx_headers() -> Result<PathBuf> {
 
 /// Unpacks `wheels` into a folder named after the first, and returns their `nvidia` package.
 fn install(wheels: &[&str]) -> Result<PathBuf> {
-    let folder = cache::folder(&wheels[0].replace("==", "-"), |target| {
+    Ok(python_packages(wheels)?.join("nvidia"))
+}
+
+/// A folder for `PYTHONPATH` with these pinned wheels, and none that they depend on.
+pub fn python_packages(wheels: &[&str]) -> Result<PathBuf> {
+    cache::folder(&wheels[0].replace("==", "-"), |target| {
         let mut pip = Command::new("python3");
         pip.args(["-m", "pip", "install", "--no-deps", "--only-binary=:all:", "--target"]);
         process::run(pip.arg(target).args(wheels))
-    })?;
-    Ok(folder.join("nvidia"))
+    })
 }

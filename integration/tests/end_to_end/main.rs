@@ -1,6 +1,7 @@
 //! The real binaries, used as a user would use them.
 
 mod access;
+mod bucket;
 mod capture;
 mod control;
 mod counters;
@@ -19,6 +20,7 @@ mod import;
 mod injection;
 mod install;
 mod metrics;
+mod open;
 mod output;
 mod peers;
 mod prometheus;

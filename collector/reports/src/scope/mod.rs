@@ -94,10 +94,13 @@ impl Scope {
 
     fn select(store: &Store, filter: &Filter, repeats: Repeats) -> Result<Self> {
         let snapshot = store.snapshot()?;
-        let known = snapshot.runs()?;
         let ids = match &filter.selector.run {
-            Some(wanted) => vec![find_run(&known, wanted)?],
-            None => known
+            Some(wanted) => match snapshot.find_quickly(wanted)? {
+                Some(id) => vec![id],
+                None => vec![find_run(&snapshot.runs()?, wanted)?],
+            },
+            None => snapshot
+                .runs()?
                 .iter()
                 .map(|run| run.0)
                 .take(if filter.all { usize::MAX } else { 1 })

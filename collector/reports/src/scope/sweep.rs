@@ -125,7 +125,9 @@ impl<'a> Sweep<'a> {
     }
 
     fn open_next_part(&mut self) -> Result<()> {
-        let view = self.views[self.cursors.len()];
+        let unopened = &self.views[self.cursors.len()..];
+        unopened.iter().take(MOST_AHEAD).for_each(|view| view.part.fetch_ahead(self.side));
+        let view = unopened[0];
         let is_kept = |item: &&Item| item.wanted && item.side() == self.side && (self.keep)(item);
         let items = self.scope.items(view)?.iter().map(|item| item.as_deref().filter(is_kept));
         let mut cursor = Cursor { items: items.collect(), ..Cursor::default() };

@@ -18,6 +18,7 @@ use bytes::Bytes;
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::fetched::Fetched;
 use super::objects::Objects;
 use super::{DAMAGED, Listed, Listing, RUNS, Series, Shelf};
 use crate::error::{At, Error, Result};
@@ -33,6 +34,7 @@ pub struct Bucket {
     objects: Objects,
     /// The service's time, and when that was.
     clock: Mutex<Option<(i64, Instant)>>,
+    pub fetched: Fetched,
 }
 
 /// Seeded by the system, so that no two hosts agree.
@@ -42,7 +44,7 @@ fn unique() -> u64 {
 
 impl Bucket {
     pub fn new(objects: Objects) -> Self {
-        Self { objects, clock: Mutex::default() }
+        Self { objects, clock: Mutex::default(), fetched: Fetched::default() }
     }
 
     fn uploads_folder(&self, series: Series) -> PathBuf {
@@ -208,10 +210,7 @@ impl Shelf for Bucket {
 
     fn discard_run(&self, run: u64) -> Result<()> {
         self.series_of(run)?.into_par_iter().try_for_each(|series| {
-            // In order, so that none outlives the commit that says it was replaced.
-            for number in self.list(series, 0)?.commits.into_keys() {
-                self.discard(series, &[number].into())?;
-            }
+            self.discard(series, &self.list(series, 0)?.commits.into_keys().collect())?;
             self.close(series)
         })
     }

@@ -4,6 +4,7 @@
 //! bucket, a path is an object's URL.
 
 mod bucket;
+mod fetched;
 mod folder;
 mod objects;
 pub mod s3;
@@ -16,6 +17,8 @@ use std::path::{Path, PathBuf};
 pub use bucket::Bucket;
 use bytes::Bytes;
 pub use folder::Folder;
+#[cfg(test)]
+pub use objects::Objects;
 pub use series::Series;
 
 use crate::error::{Error, Result};

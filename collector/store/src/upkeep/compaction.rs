@@ -11,7 +11,7 @@ use crate::part_builder::FULL_BYTES;
 
 const SMALL_WEIGHT: u64 = FULL_BYTES as u64 / 4;
 /// Fewer are not worth merging while more may follow.
-const FEWEST: usize = 8;
+pub const FEWEST: usize = 8;
 const MOST: usize = 1024;
 /// A commit expires as a whole, so none covers more than this.
 const PERIOD: Duration = Duration::from_secs(24 * 3600);

@@ -8,6 +8,8 @@ mod expiry;
 mod leftovers;
 mod rewrite;
 mod rota;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -110,7 +112,7 @@ impl Keeper {
     }
 
     fn tidy(&mut self, now_ns: i64) -> Result<()> {
-        let (store, touched) = (self.store.clone(), std::mem::take(&mut self.sealer.touched));
+        let (store, taken) = (self.store.clone(), std::mem::take(&mut self.sealer.taken));
         let Some(bucket) = store.shelf.bucket() else {
             store.clear_staging(now_ns)?;
             let outcome = self.tidy_all(now_ns);
@@ -122,11 +124,14 @@ impl Keeper {
             });
         };
         store.clear_staging(unix_time_ns())?;
-        let has_turn = self.rota.has_turn(bucket, rota::TIDYING, now_ns)?;
-        if has_turn {
+        let chore = if store.limits.is_rolling() { rota::EXPIRING } else { rota::TIDYING };
+        if self.rota.has_turn(bucket, chore, now_ns)? {
             self.catalog = Catalog::read(&store);
         } else if !self.is_behind {
-            return self.tidy_own(&touched, now_ns);
+            // Left to one of a series' writers at a time, or all would make the same merge.
+            let own =
+                taken.into_iter().filter(|(_, number)| number % compaction::FEWEST as u64 == 0);
+            return self.tidy_own(&own.map(|(series, _)| series).collect(), now_ns);
         }
         self.tidy_all(now_ns)?;
         if self.rota.has_turn(bucket, rota::ORPHANS, now_ns)? {
@@ -138,7 +143,7 @@ impl Keeper {
         Ok(())
     }
 
-    /// Only the series that this writer has just added to, whose share of a size is not known.
+    /// Only some series that this writer has just added to, whose share of a size is not known.
     fn tidy_own(&mut self, own: &BTreeSet<Series>, now_ns: i64) -> Result<()> {
         self.catalog.update(&self.store, own.iter().map(|&series| (series, None)).collect())?;
         let limits = Limits { max_bytes: None, ..self.store.limits };

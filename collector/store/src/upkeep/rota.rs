@@ -10,6 +10,8 @@ pub type Chore = (&'static str, i64);
 
 pub const MEASURING: Chore = ("measuring", 60);
 pub const TIDYING: Chore = ("tidying", 60);
+/// Tidying by writers that have a rolling window, who must not lose their turns to the others.
+pub const EXPIRING: Chore = ("expiring", 60);
 pub const ORPHANS: Chore = ("orphans", 6 * 3600);
 
 /// The last turn of each chore that this writer has seen.

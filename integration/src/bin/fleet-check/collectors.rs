@@ -1,6 +1,6 @@
 //! Three collectors that write to the bucket, behind one balancer.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::PathBuf;
@@ -94,6 +94,12 @@ impl Collectors {
             }
         }
         batches
+    }
+
+    /// How many ranks have such a batch in the logs.
+    pub fn ranks_with(&self, is_such: impl Fn(&(u64, u64), &[usize]) -> bool) -> u64 {
+        let batches = self.logged().into_iter().filter(|(batch, at)| is_such(batch, at));
+        batches.map(|((stream, _), _)| stream).collect::<BTreeSet<_>>().len() as u64
     }
 
     pub fn stop(self) {

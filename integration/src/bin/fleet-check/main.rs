@@ -1,6 +1,7 @@
 //! Runs one simulated job through a fleet's real parts on loopback, breaks them, and compares the
 //! outcome with one machine's. See `docs/fleet.md`.
 
+mod cluster;
 mod collectors;
 mod job;
 mod storage;
@@ -24,6 +25,9 @@ struct Options {
     collector: Option<PathBuf>,
     #[arg(long, default_value_t = 64, value_parser = clap::value_parser!(u64).range(8..))]
     ranks: u64,
+    /// Leave out Ballista, which needs a collector with the cargo feature `cluster`
+    #[arg(long)]
+    no_cluster: bool,
 }
 
 fn passed(what: impl std::fmt::Display) {
@@ -42,9 +46,11 @@ fn main() -> Result<()> {
 
     let reader = store.host(&binaries);
     storage::record(&mut store, &reader, options.ranks)?;
-    totals::REPORTS.iter().try_for_each(|report| reference.compare(&reader, report, ""))?;
+    for report in totals::REPORTS {
+        reference.compare(&reader, &Vec::from_iter(report.split(' ')), &[])?;
+    }
     passed(format_args!("equal to one machine's, row for row: {}", totals::REPORTS.join(", ")));
     let straggler = reference.expect_straggler(&reader)?;
     passed(format_args!("rank {straggler} is named as the straggler, whatever the clocks say"));
-    Ok(())
+    if options.no_cluster { Ok(()) } else { cluster::query(&store, &reader, &reference) }
 }

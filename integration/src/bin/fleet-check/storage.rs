@@ -1,6 +1,5 @@
 //! Runs the job into the bucket while a collector, the network and the object store fail.
 
-use std::collections::BTreeSet;
 use std::process::Stdio;
 
 use anyhow::{Result, ensure};
@@ -19,26 +18,24 @@ pub fn record(store: &mut Seaweed, reader: &Sandbox, ranks: u64) -> Result<()> {
         (store.host(&reader.binaries), Collectors::start(store, &reader.binaries));
     let mut job = Job::new(&nodes, ranks);
     let stored = || reader.total("kernels", "count");
-    let streams = |collectors: &Collectors, keep: &dyn Fn(&(u64, u64), &[usize]) -> bool| {
-        let batches = collectors.logged().into_iter().filter(|(batch, at)| keep(batch, at));
-        batches.map(|((stream, _), _)| stream).collect::<BTreeSet<_>>().len() as u64
-    };
     job.start(STEP_TAKES, |agent| collectors.connect(agent));
     job.next_phase();
     wait_until("the first phase is in the bucket", || stored() == job.kernels());
     passed(format_args!("{ranks} ranks reach the bucket through three collectors"));
 
     job.next_phase();
-    wait_until("the first collector has a log", || streams(&collectors, &|_, at| at == [0]) > 0);
+    wait_until("the first collector has a log", || {
+        collectors.ranks_with(|_, at| at == [0]) > ranks / 8
+    });
     collectors.all[0].kill();
-    let stranded = streams(&collectors, &|_, at| at.contains(&0));
+    let stranded = collectors.ranks_with(|_, at| at.contains(&0));
     passed(format_args!("killed a collector, whose log has batches of {stranded} ranks"));
 
     store.kill();
     let before = collectors.logged();
     job.next_phase();
     wait_until("every rank is heard during the outage", || {
-        streams(&collectors, &|batch, _| !before.contains_key(batch)) == ranks
+        collectors.ranks_with(|batch, _| !before.contains_key(batch)) == ranks
     });
     collectors.all[0].start();
     passed("killed the object store: ingest goes on, and the killed collector starts again");
@@ -48,11 +45,11 @@ pub fn record(store: &mut Seaweed, reader: &Sandbox, ranks: u64) -> Result<()> {
     let before = collectors.logged();
     job.next_phase();
     wait_until("batches go unacknowledged", || {
-        streams(&collectors, &|batch, _| !before.contains_key(batch)) > ranks / 2
+        collectors.ranks_with(|batch, _| !before.contains_key(batch)) > ranks / 2
     });
     collectors.balancer.judge(|_| Fate::Passed);
     collectors.balancer.cut_connections();
-    let doubled = || streams(&collectors, &|_, at| at.len() > 1);
+    let doubled = || collectors.ranks_with(|_, at| at.len() > 1);
     wait_until("batches are in two logs", || doubled() > ranks / 8);
     passed(format_args!("cut all connections: {} ranks have batches in two logs", doubled()));
     wait_until("the collectors have all failed to reach the bucket", || {

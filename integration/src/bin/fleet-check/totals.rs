@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use anyhow::{Result, ensure};
-use gpuagent_integration::{Binaries, Sandbox};
+use gpuagent_integration::{Binaries, Sandbox, finish};
 use serde_json::{Value, json};
 
 use crate::job::Job;
@@ -17,13 +17,13 @@ pub const REPORTS: [&str; 9] = [
     "streams",
     "stalls",
     "ranks",
-    "kernels --from 1.2s --to 1.4s",
+    "kernels --from 200ms --to 400ms",
 ];
-/// What differs between two runs of a job.
-const INCIDENTAL: [&str; 3] = ["started", "pid", "span_ns of runs"];
+/// What `runs` takes from the real time.
+const INCIDENTAL: [&str; 2] = ["started", "span_ns"];
 
 pub struct Reference {
-    pub machine: Sandbox,
+    machine: Sandbox,
     straggler: u64,
 }
 
@@ -43,17 +43,20 @@ impl Reference {
     }
 
     /// Fails unless `reader` gives the same rows for a report, with these options added.
-    pub fn compare(&self, reader: &Sandbox, report: &str, options: &str) -> Result<()> {
-        let rows = |host: &Sandbox, options: &str| {
-            let mut rows = host.rows(&format!("{report} {options}"));
+    pub fn compare(&self, reader: &Sandbox, words: &[&str], options: &[&str]) -> Result<()> {
+        let report = words.join(" ");
+        let rows = |host: &Sandbox, options: &[&str]| {
+            let answer =
+                finish(host.collector("").args(words).args(["--format", "json"]).args(options))
+                    .success();
+            let mut answer: Value = serde_json::from_str(&answer.stdout).unwrap();
+            let mut rows: Vec<Value> = serde_json::from_value(answer["rows"].take()).unwrap();
             for row in rows.iter_mut().filter_map(Value::as_object_mut) {
-                row.retain(|key, _| {
-                    !INCIDENTAL.iter().any(|it| it == key || *it == format!("{key} of {report}"))
-                });
+                row.retain(|key, _| report != "runs" || !INCIDENTAL.contains(&key.as_str()));
             }
             rows
         };
-        let (expected, found) = (rows(&self.machine, ""), rows(reader, options));
+        let (expected, found) = (rows(&self.machine, &[]), rows(reader, options));
         ensure!(!expected.is_empty(), "`{report}` has nothing to compare");
         ensure!(found.len() == expected.len(), "`{report}` has {} rows", found.len());
         for (found, expected) in found.iter().zip(&expected) {

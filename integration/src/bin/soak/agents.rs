@@ -27,7 +27,7 @@ pub struct Options {
     records: u64,
 }
 
-fn envelope(agent: u32, sequence: u64, records: u64) -> Envelope {
+pub fn envelope(agent: u32, host: &str, sequence: u64, records: u64) -> Envelope {
     let mut builder = BatchBuilder::default();
     for number in sequence * records..(sequence + 1) * records {
         let name = builder.name(&format!("kernel_{:0>100}", number % NAMES));
@@ -35,7 +35,7 @@ fn envelope(agent: u32, sequence: u64, records: u64) -> Envelope {
         let (start_ns, duration_ns) = (number as i64 * 20_000, fastrand::u64(9_000..11_000));
         builder.span(Span { shape, start_ns, duration_ns, ..Span::default() });
     }
-    let process = Process { pid: agent, simulated: true, ..Process::default() };
+    let process = Process { pid: agent, host: host.into(), simulated: true, ..Process::default() };
     Envelope::new(1, agent.into(), sequence, &Batch { process: Some(process), ..builder.take() })
 }
 
@@ -48,7 +48,7 @@ async fn play(socket: PathBuf, agent: u32, options: Options) -> Result<impl Send
     let mut ticks = interval(Duration::from_secs(1) / BATCHES_A_SECOND);
     for sequence in 0..u64::from(options.seconds * BATCHES_A_SECOND) {
         ticks.tick().await;
-        outgoing.send(envelope(agent, sequence, options.records)).await?;
+        outgoing.send(envelope(agent, "", sequence, options.records)).await?;
         acks.message().await?.context("the collector closed the stream")?;
     }
     Ok(client)

@@ -4,6 +4,7 @@
 mod agents;
 mod kills;
 mod records;
+mod writers;
 
 use std::fs;
 use std::path::PathBuf;
@@ -33,6 +34,8 @@ enum Trial {
     Records(records::Options),
     /// Measure a collector that many agents are connected to
     Agents(agents::Options),
+    /// Count the requests of many collectors that commit to one run in a bucket
+    Writers(writers::Options),
 }
 
 fn main() -> Result<()> {
@@ -45,6 +48,7 @@ fn main() -> Result<()> {
         Trial::Kills(options) => kills::run(&sandbox, &options),
         Trial::Records(options) => records::run(&sandbox, &options),
         Trial::Agents(options) => agents::run(&sandbox, &options),
+        Trial::Writers(options) => writers::run(&sandbox, &options),
     }
 }
 
