@@ -1,4 +1,4 @@
-"""ClickHouse: runs the statements on the standard input, and prints each answer as a line of JSON."""
+"""ClickHouse: runs the statements on standard input, and prints each answer as a line of JSON."""
 
 import json
 import sys

@@ -40,7 +40,8 @@ QUERIES = {
     "stalls": """
         SELECT reason, sum(taken)
         FROM (SELECT filename, site, sum(samples) AS taken
-              FROM read_parquet('{runs}/*/*/*.samples.parquet', filename = true) GROUP BY ALL) AS pcs
+              FROM read_parquet('{runs}/*/*/*.samples.parquet', filename = true)
+              GROUP BY ALL) AS pcs
         JOIN read_parquet('{runs}/*/*/*.sites.parquet', filename = true) AS sites
           ON pcs.site = sites.site
          AND pcs.filename = replace(sites.filename, '.sites.', '.samples.')

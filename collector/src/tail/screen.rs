@@ -25,7 +25,7 @@ const COLOURS: [(&str, u8); 7] = [
     ("math_pipe_throttle", 25),
     ("barrier", 175),
     ("wait", 74),
-    ("not_selected", 227),
+    ("not_selected", 115),
 ];
 
 /// A label, a value and a short bar: two fit a terminal of 80 columns.
