@@ -1,5 +1,6 @@
 //! Reports as whole processes, on a large run, on one second of it, and on a small one.
 
+mod page;
 mod sampled;
 pub mod scaling;
 mod step;
@@ -104,6 +105,7 @@ fn on_events(sandbox: &Sandbox) -> Result<()> {
     }
     let floor = decoding_alone(sandbox)?.wall;
     show("  decoding each event's kind and times, and no more", format!("{floor:.1?}"));
+    page::timeline(sandbox)?;
     on_one_second(sandbox)
 }
 

@@ -6,15 +6,15 @@ use anyhow::Result;
 use gpuagent_integration::Sandbox;
 
 use super::stores::Stores;
-use super::{REPORTS, on_one_second};
+use super::{REPORTS, on_one_second, page};
 use crate::Bench;
 use crate::measure::{Cost, Row, Target, median_within};
 
 /// There are many rows, and most take a few milliseconds.
 const REPEAT_FOR: Duration = Duration::from_millis(150);
 /// For ten times the input, with room for caches that it no longer fits.
-const MOST_GROWTH: f64 = 12.0;
-const OTHERS: [&str; 15] = [
+pub const MOST_GROWTH: f64 = 12.0;
+const OTHERS: [&str; 16] = [
     "kernels --detail",
     "summary --kernel stage",
     "stalls --by line",
@@ -30,6 +30,7 @@ const OTHERS: [&str; 15] = [
     "export -o out.svg",
     "export -o out.folded",
     "export -o out.pprof",
+    "export -o out.html",
 ];
 
 fn time(sandbox: &Sandbox, words: &str) -> Result<Cost> {
@@ -63,6 +64,8 @@ pub fn run(bench: &Bench) -> Result<()> {
         &training,
         &[&REPORTS[..], &OTHERS].concat(),
     )?;
+    page::views(&training, "stage_1$")?;
+    page::timeline(&training[1])?;
     on_one_second(&training[1])?;
 
     let of_gpu_work = [
