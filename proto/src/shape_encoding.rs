@@ -3,7 +3,7 @@
 
 use crate::{Collective, Shape, Transfer};
 
-/// The largest takes 171 bytes. With 256, a `u8` position needs no bounds check.
+/// The largest takes 173 bytes. With 256, a `u8` position needs no bounds check.
 pub struct Encoded {
     bytes: [u8; 256],
     end: u8,
@@ -122,7 +122,7 @@ mod tests {
     fn the_largest_fits() {
         let largest = shape([u64::MAX; 22], [true; 4]);
         assert_eq!(Encoded::of(&largest).bytes(), largest.encode_to_vec());
-        assert_eq!(largest.encoded_len(), 171);
+        assert_eq!(largest.encoded_len(), 173);
     }
 
     proptest! {
