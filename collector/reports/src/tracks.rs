@@ -1,7 +1,7 @@
 //! A timeline of any length, summed up to a given number of pixels.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
@@ -73,14 +73,21 @@ pub fn answer<'a>(scope: &'a Scope, &Options { pixels }: &Options) -> Result<Ans
     };
     let grain_ns = window.to_ns.abs_diff(window.from_ns) / pixels;
     let views: Vec<_> = scope.views_in(window).collect();
-    let by_view = views.into_par_iter().map(|view| blocks_in(scope, view, window, grain_ns));
+    let places = views
+        .par_iter()
+        .map(|view| Ok(scope.items(view)?.iter().filter_map(place_of).collect::<BTreeSet<_>>()));
+    let places: BTreeSet<_> = places.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    // Only these are read, as a fleet has thousands.
+    let shown = places.iter().copied().take(scope.limit).collect();
+    let by_view = views.into_par_iter().map(|it| blocks_in(scope, it, &shown, window, grain_ns));
     let mut tracks = BTreeMap::<Place, Vec<Block>>::new();
     for (place, blocks) in by_view.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
         tracks.entry(place).or_default().extend(blocks);
     }
 
     let offset = |time_ns: i64| time_ns.saturating_sub(scope.origin_ns);
-    let (total, mut names) = (tracks.len() as u64, IndexMap::<_, _, RandomState>::default());
+    let total = (tracks.len() + places.len() - shown.len()) as u64;
+    let mut names = IndexMap::<_, _, RandomState>::default();
     let row = |((member, track), blocks): (Place, Vec<Block<'a>>)| {
         let gpu = blocks.first().map(|(item, _)| item.gpu);
         let (kind, gpu, stream, thread) = match track {
@@ -109,7 +116,7 @@ pub fn answer<'a>(scope: &'a Scope, &Options { pixels }: &Options) -> Result<Ans
             unobserved: pauses.map(|pause| [pause.start, pause.end].map(offset)).collect(),
         }
     };
-    let rows = tracks.into_iter().take(scope.limit).map(row).collect_vec();
+    let rows = tracks.into_iter().map(row).collect_vec();
     let names = names.into_values().map(|item| NameRow {
         name: item.title().into(),
         short_name: item.short_title(),
@@ -127,19 +134,22 @@ pub fn answer<'a>(scope: &'a Scope, &Options { pixels }: &Options) -> Result<Ans
         .noting(scope.notes()))
 }
 
+fn place_of(item: &Option<Arc<Item>>) -> Option<Place> {
+    let item = item.as_ref().filter(|item| item.wanted)?;
+    Some((item.member, Track::of(&item.shape)?))
+}
+
 fn blocks_in<'a>(
     scope: &Scope,
     view: &'a View,
+    shown: &BTreeSet<Place>,
     window: Window,
     grain_ns: u64,
 ) -> Result<Vec<(Place, Vec<Block<'a>>)>> {
     let items = scope.items(view)?;
     let mut places = IndexSet::<Place, RandomState>::default();
-    let place_of = |item: &Option<Arc<Item>>| {
-        let item = item.as_ref().filter(|item| item.wanted)?;
-        Some(places.insert_full((item.member, Track::of(&item.shape)?)).0)
-    };
-    let place_of: Vec<_> = items.iter().map(place_of).collect();
+    let number = |item| Some(places.insert_full(place_of(item).filter(|it| shown.contains(it))?).0);
+    let place_of: Vec<_> = items.iter().map(number).collect();
     let mut striper = Striper::new(grain_ns, places.len());
     let mut add = |stripe: Stripe| {
         if let Some(place) = place_of[stripe.activity as usize]

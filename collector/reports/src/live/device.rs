@@ -108,8 +108,8 @@ impl LiveDevice {
     pub fn now(&self, host: &str, now: Instant) -> DeviceNow {
         let updates = || self.updates.iter().map(|heard| &heard.update);
         let window = self.window(now);
-        let busy_pct = window
-            .and_then(|(from, to)| percent(self.union.busy_since_ns(from), to.abs_diff(from)));
+        let busy_ns = |from, to| self.union.busy_since_ns(from) - self.union.busy_since_ns(to);
+        let busy_pct = window.and_then(|(from, to)| percent(busy_ns(from, to), to.abs_diff(from)));
         let launches_per_s = window.map(|(from, to)| {
             let launches = updates().map(|update| {
                 update.launches.len() - update.launches.partition_point(|&start| start < from)

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use crate::answer::percent;
 use crate::names::ByAddress;
-use crate::scope::{Launcher, Strand};
+use crate::scope::{Launcher, Strand, in_parallel};
 use crate::{Answer, Result, Scope, Table};
 
 row! {
@@ -75,7 +75,7 @@ pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
         calls.entry(ByAddress(&item.name)).or_default().0.merge(totals);
     }
     if !calls.is_empty() {
-        let strands = scope.strands_with_hosts()?.into_par_iter();
+        let strands = in_parallel(scope.strands_with_hosts()?);
         let by_strand: Vec<_> = strands.map(|it| delays(scope, &it)).collect::<Result<_>>()?;
         for (name, delays) in by_strand.into_iter().flatten() {
             calls.entry(name).and_modify(|(_, all)| all.merge(&delays));

@@ -13,7 +13,7 @@ use rayon::prelude::*;
 
 use super::straggler::{Delays, Launches};
 use crate::names::ByAddress;
-use crate::scope::{Item, PerItem, Strand, place_of};
+use crate::scope::{Item, PerItem, Strand, in_parallel, place_of};
 use crate::{Result, Scope, Table, notes};
 
 /// Of more launches than this, an evenly spaced sample is compared.
@@ -99,7 +99,7 @@ impl<'a> Collectives<'a> {
             Ok(collectives)
         };
         let all: Result<Self> =
-            scope.strands().into_par_iter().map(read).try_reduce(Self::default, |mut all, some| {
+            in_parallel(scope.strands()).map(read).try_reduce(Self::default, |mut all, some| {
                 all.merge(some);
                 Ok(all)
             });

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use super::NO_GPU_WORK;
 use super::top::Top;
 use crate::answer::percent;
-use crate::scope::{Call, Item, Launched, Launcher, Strand};
+use crate::scope::{Call, Item, Launched, Launcher, Strand, in_parallel};
 use crate::{Answer, Result, Scope, Table};
 
 row! {
@@ -139,7 +139,7 @@ impl<'a> Finder<'a> {
 fn find<'a>(scope: &'a Scope, pauses: &[RangeSet<i64>]) -> Result<Finder<'a>> {
     let (window, with_calls) = (scope.window, scope.has_launchers(&[Kind::Api])?);
     let strands = if with_calls { scope.strands_with_hosts()? } else { scope.strands() };
-    let search = |strand: &Strand<'a>| {
+    let search = |strand: Strand<'a>| {
         let mut finder = Finder::new(scope);
         if with_calls {
             strand.each_launch(Launcher::Call, |&Launched { item, ref span, call, .. }| {
@@ -152,7 +152,7 @@ fn find<'a>(scope: &'a Scope, pauses: &[RangeSet<i64>]) -> Result<Finder<'a>> {
         }
         Ok(finder)
     };
-    let found = strands.par_iter().map(search).try_reduce_with(|one, other| Ok(one.merge(other)));
+    let found = in_parallel(strands).map(search).try_reduce_with(|one, other| Ok(one.merge(other)));
     found.unwrap_or_else(|| Ok(Finder::new(scope)))
 }
 

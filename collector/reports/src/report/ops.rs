@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::answer::percent;
 use crate::names::ByAddress;
-use crate::scope::{FRAMES, Frame, Launched, Launcher, Strand};
+use crate::scope::{FRAMES, Frame, Launched, Launcher, Strand, in_parallel};
 use crate::{Answer, Result, Scope, Table, units};
 
 #[derive(Clone, Debug, Default, clap::Args, Serialize, Deserialize)]
@@ -143,7 +143,7 @@ impl<'a> Nodes<'a> {
 pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
     let strands =
         if scope.has_launchers(&FRAMES)? { scope.strands_with_hosts()? } else { Vec::new() };
-    let by_strand = strands.par_iter().map(|strand| Nodes::read(scope, strand, options.tree));
+    let by_strand = in_parallel(strands).map(|strand| Nodes::read(scope, &strand, options.tree));
     let nodes = by_strand.try_reduce(Nodes::default, |one, other| Ok(one.merge(other)))?;
     let Nodes { all_ns, outside_ns, .. } = nodes;
     let rows = nodes.in_order(options.by_self).into_iter().map(move |(index, depth)| {

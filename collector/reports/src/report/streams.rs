@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::NO_GPU_WORK;
 use crate::answer::percent;
-use crate::scope::{Item, PerItem, Strand, place_of};
+use crate::scope::{Item, PerItem, Strand, in_parallel, place_of};
 use crate::{Answer, Result, Scope, Table};
 
 row! {
@@ -62,7 +62,7 @@ fn key(item: &Item) -> (usize, u32, u32) {
 
 pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
     let totals = scope.wanted_totals()?;
-    let by_strand = scope.strands().into_par_iter().map(|strand| active_times(scope, &strand));
+    let by_strand = in_parallel(scope.strands()).map(|strand| active_times(scope, &strand));
     let mut streams: Streams =
         by_strand.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     for (item, totals) in totals {

@@ -124,11 +124,14 @@ impl Sum {
     }
 }
 
+/// Duration, start, seat and stream, so that no two copies tie.
+type Rank = (Reverse<u64>, i64, usize, u32);
+
 /// Some of the copies that start in the window.
 struct Copies<'a> {
     /// By direction and size.
     sums: [[Sum; SIZE_BUCKETS.len()]; Direction::Peer as usize + 1],
-    longest: Top<(Reverse<u64>, i64, usize), (&'a Item, Span)>,
+    longest: Top<Rank, (&'a Item, Span)>,
 }
 
 impl<'a> Copies<'a> {
@@ -140,7 +143,7 @@ impl<'a> Copies<'a> {
                 let transfer = item.shape.transfer.unwrap_or_default();
                 let size = SIZE_BUCKETS[1..].iter().filter(|&&from| from <= span.bytes).count();
                 copies.sums[transfer.direction() as usize][size].add(&Sum::of(transfer, &span));
-                let key = (Reverse(span.duration_ns), span.start_ns, item.seat);
+                let key = (Reverse(span.duration_ns), span.start_ns, item.seat, item.shape.stream);
                 copies.longest.offer(key, || (item, span));
             }
         })?;

@@ -137,7 +137,10 @@ impl<'a> Strand<'a> {
             while left > 0
                 && let Some((item, call)) = calls.next().transpose()?
             {
-                let is_early = |first: &mut i64| (1..=*first).contains(&call.correlation);
+                let is_early = |&mut first: &mut i64| {
+                    (1..=first).contains(&call.correlation)
+                        && first.abs_diff(call.correlation) < HALF_OF_ALL_IDS
+                };
                 if stretch.holds(call.start_ns) {
                     left -= usize::from(sought[item.member].take_if(is_early).is_some());
                 }

@@ -36,7 +36,7 @@ pub use per_item::{PerItem, place_of};
 use rayon::prelude::*;
 use regex::Regex;
 pub use shares::{Division, Narrowing, Parcels};
-pub use strands::Strand;
+pub use strands::{Strand, in_parallel};
 pub use sweep::Sweep;
 
 use crate::{Error, Filter, Name, Result, notes};

@@ -6,8 +6,10 @@ use indexmap::IndexMap;
 
 use super::Item;
 
-/// A value for each item, found without hashing.
-pub struct PerItem<T>(Vec<Option<T>>);
+const PAGE: usize = 256;
+
+/// A value for each item, found without hashing. In pages, as a strand has few of a fleet's items.
+pub struct PerItem<T>(Vec<Option<Box<[Option<T>; PAGE]>>>);
 
 impl<T> Default for PerItem<T> {
     fn default() -> Self {
@@ -18,11 +20,17 @@ impl<T> Default for PerItem<T> {
 impl<T> PerItem<T> {
     #[inline]
     pub fn get_or(&mut self, item: &Item, first: impl FnOnce() -> T) -> &mut T {
-        if self.0.len() <= item.index {
-            self.0.resize_with(item.index + 1, || None);
+        let (page, place) = (item.index / PAGE, item.index % PAGE);
+        if self.0.len() <= page {
+            self.0.resize_with(page + 1, || None);
         }
-        self.0[item.index].get_or_insert_with(first)
+        self.0[page].get_or_insert_with(blank_page)[place].get_or_insert_with(first)
     }
+}
+
+#[cold]
+fn blank_page<T>() -> Box<[Option<T>; PAGE]> {
+    Box::new([const { None }; PAGE])
 }
 
 /// A key's position in a map, which is given the key if it is new.

@@ -11,11 +11,19 @@ use super::sweep::Sweep;
 use super::{Scope, View};
 use crate::Result;
 
+/// Each sweep holds chunks and recent calls, so memory would otherwise grow with the cores.
+const MOST_AT_ONCE: usize = 8;
+
 /// Some of a scope's parts.
 #[derive(Clone)]
 pub struct Strand<'a> {
     pub(super) scope: &'a Scope,
     pub(super) views: Vec<&'a View>,
+}
+
+pub fn in_parallel(strands: Vec<Strand<'_>>) -> impl IndexedParallelIterator<Item = Strand<'_>> {
+    let each = strands.len().div_ceil(MOST_AT_ONCE);
+    strands.into_par_iter().with_min_len(each)
 }
 
 /// Disjoint sets of processes. Each points to another of its set, or else to itself.

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::{Item, Scope, View};
 use crate::Result;
 
-/// How many chunks are decoded ahead of the sweep, for each thread and in all.
+/// How many chunks are decoded ahead of one sweep, for each thread and at most.
 const AHEAD_PER_THREAD: usize = 3;
 const MOST_AHEAD: usize = 16;
 

@@ -72,6 +72,7 @@ impl Sorter {
     pub fn finish(mut self) -> Vec<Span> {
         self.end_run();
         merge_runs(&mut self.spans, 0, &self.run_ends);
+        self.spans.shrink_to_fit();
         self.spans
     }
 }

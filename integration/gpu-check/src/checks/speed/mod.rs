@@ -12,6 +12,8 @@ use crate::rig::Rig;
 use crate::workloads::DISCARDING_LIBRARY;
 
 const MAX_TRAINING_PCT: f64 = 0.5;
+/// By default the agent samples a tenth of the time.
+const LEAST_COVERAGE_PCT: f64 = 7.0;
 const MAX_OVER_FLOOR_PCT: f64 = 5.0;
 const MAX_SHARE_OF_TORCH_PROFILER: f64 = 0.5;
 const MOST_ROUNDS: usize = 9;
@@ -25,8 +27,9 @@ pub fn training(rig: &Rig, findings: &mut Findings) -> Result<()> {
             return rig.unprofiled(&job);
         }
         let capture = profile_in_full(rig, &job)?;
-        // Without samples, this is not the run that the target is about.
-        capture.stalls("reason", ".")?;
+        // A sampler that gives up half-way looks cheap.
+        let coverage_pct = capture.stalls("reason", ".")?.coverage_pct()?;
+        ensure!(coverage_pct >= LEAST_COVERAGE_PCT, "only {coverage_pct:.1}% of it was sampled");
         Ok(capture.facts)
     });
     let plain = plain?;

@@ -50,22 +50,19 @@ impl<'a> Account<'a> {
         let item = operator.or(frames().next()).unwrap_or(work.item);
         let key_of = |item: &'a Item| (ByAddress(&item.name), item.class);
         let key = (key_of(item), culprit.map(key_of));
-        self.add_place(key, Place { item, culprit, ns });
+        if let Some(known) = self.places.get_mut(&key) {
+            known.ns += ns;
+        } else if self.places.len() < PLACES_KEPT {
+            self.places.insert(key, Place { item, culprit, ns });
+        }
     }
 
     pub fn merge(&mut self, other: Self) {
         self.count += other.count;
         self.ns += other.ns;
         self.longest = self.longest.max(other.longest);
-        other.places.into_iter().for_each(|(key, place)| self.add_place(key, place));
-    }
-
-    #[inline]
-    fn add_place(&mut self, key: (Key<'a>, Option<Key<'a>>), place: Place<'a>) {
-        if let Some(known) = self.places.get_mut(&key) {
-            known.ns += place.ns;
-        } else if self.places.len() < PLACES_KEPT {
-            self.places.insert(key, place);
+        for (key, place) in other.places {
+            self.places.entry(key).and_modify(|known| known.ns += place.ns).or_insert(place);
         }
     }
 

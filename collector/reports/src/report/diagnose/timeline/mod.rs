@@ -17,7 +17,7 @@ pub use tiny::{TINY_NS, TinyRuns};
 
 use crate::report::collectives::Collectives;
 use crate::report::transfers::memories;
-use crate::scope::Launched;
+use crate::scope::{Launched, in_parallel};
 use crate::{Result, Scope};
 
 /// Even an interpreter gets from one launch to the next in less, so a longer gap has another cause.
@@ -66,7 +66,7 @@ impl<'a> Timeline<'a> {
         let setting = |(gpu, mix)| Setting::new(mix, scope.pauses_on(gpu), &replays);
         let settings: Vec<_> = mixes.iter().enumerate().map(setting).collect();
         let read = |strand| Self::of_strand(scope, &strand, &settings, has_calls);
-        let by_strand = scope.strands_with_hosts()?.into_par_iter().map(read);
+        let by_strand = in_parallel(scope.strands_with_hosts()?).map(read);
         let mut by_strand = by_strand.collect::<Result<Vec<_>>>()?.into_iter();
         let mut timeline = by_strand.next().unwrap_or_default();
         by_strand.for_each(|other| timeline.merge(other));

@@ -39,7 +39,7 @@ impl<'a> TinyRuns<'a> {
         self.kernels_in_graphs += u64::from(item.shape.graph != 0);
         let name = ByAddress(&item.name);
         if run.first().is_some_and(|first| !is_tiny || *first == name || run.len() == LONGEST_RUN) {
-            self.count(run, 1);
+            self.count(run);
             run.clear();
         }
         if is_tiny {
@@ -51,14 +51,16 @@ impl<'a> TinyRuns<'a> {
         self.kernels += other.kernels;
         self.tiny_kernels += other.tiny_kernels;
         self.kernels_in_graphs += other.kernels_in_graphs;
-        other.repeats.into_iter().for_each(|(run, repeats)| self.count(&run, repeats));
+        for (run, repeats) in other.repeats {
+            *self.repeats.entry(run).or_default() += repeats;
+        }
     }
 
-    fn count(&mut self, run: &[ByAddress<'a>], repeats: u64) {
+    fn count(&mut self, run: &[ByAddress<'a>]) {
         if let Some(known) = self.repeats.get_mut(run) {
-            *known += repeats;
+            *known += 1;
         } else if self.repeats.len() < RUNS_KEPT {
-            self.repeats.insert(run.into(), repeats);
+            self.repeats.insert(run.into(), 1);
         }
     }
 
