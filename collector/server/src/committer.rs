@@ -19,6 +19,7 @@ const QUEUE_BYTES: usize = MAX_BATCH_BYTES;
 /// What even an empty batch takes once it is decoded.
 const LEAST_BYTES: usize = 2 << 10;
 const TICK: Duration = Duration::from_secs(1);
+const TICK_WHILE_AWAITED: Duration = Duration::from_millis(5);
 
 /// How a batch reached us.
 #[derive(Clone, Copy)]
@@ -100,8 +101,10 @@ impl Committer {
 }
 
 fn work(mut writer: Writer, queue: &Receiver<Job>, feed: &Feed, metrics: &Metrics) {
+    let mut awaited = Vec::new();
     loop {
-        let first = match queue.recv_timeout(TICK) {
+        let tick = if awaited.is_empty() { TICK } else { TICK_WHILE_AWAITED };
+        let first = match queue.recv_timeout(tick) {
             Err(RecvTimeoutError::Disconnected) => return,
             first => first.ok(),
         };
@@ -113,13 +116,17 @@ fn work(mut writer: Writer, queue: &Receiver<Job>, feed: &Feed, metrics: &Metric
             }
         }
         commit(&mut writer, group, feed, metrics);
-        writer.seal_if_due();
         for (then_stop, done) in seals {
-            writer.seal_and_wait();
-            let _ = done.send(());
             if then_stop {
+                writer.seal_and_wait();
+                let _ = done.send(());
                 return;
             }
+            awaited.push((writer.seal_soon(), done));
+        }
+        writer.seal_if_due();
+        for (_, done) in awaited.extract_if(.., |(ticket, _)| writer.has_sealed(*ticket)) {
+            let _ = done.send(());
         }
     }
 }

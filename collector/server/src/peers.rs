@@ -82,8 +82,11 @@ impl Peers {
 
 impl Listener {
     async fn run(self) {
-        while let Err(cause) = self.follow().await {
-            self.note_loss(&cause);
+        loop {
+            // One that is counted already is tried again too, as its other name may stop working.
+            if let Err(cause) = self.follow().await {
+                self.note_loss(&cause);
+            }
             sleep(RETRY_AFTER).await;
         }
     }

@@ -9,8 +9,9 @@ use bytes::Bytes;
 use gpuagent_proto::{CubinHasher, MAX_CUBIN_BYTES};
 use tempfile::NamedTempFile;
 
+use crate::commit::UPLOAD_GRACE;
 use crate::error::{At, Result};
-use crate::files::{names_in, publish};
+use crate::files::{names_in, nanoseconds, publish};
 use crate::folder::Store;
 use crate::shelf::{CUBINS, Listed, Shelf};
 
@@ -54,7 +55,9 @@ impl Store {
         let (local, [waiting, shelved]) =
             (self.local(), [self.root(), self.location()].map(|root| root.join(CUBINS)));
         let shelve = |name: String| {
-            if !bucket.has(&shelved.join(&name))? {
+            // An old one is put again, or expiry might take it before its new samples are sealed.
+            let old_ns = bucket.now_ns()? - nanoseconds(UPLOAD_GRACE / 2);
+            if bucket.modified_ns(&shelved.join(&name))?.is_none_or(|at_ns| at_ns < old_ns) {
                 match local.read(&waiting.join(&name)) {
                     Err(error) if error.is_gone() => {}
                     contents => bucket.write(&shelved.join(&name), contents?)?,

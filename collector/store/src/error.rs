@@ -17,6 +17,8 @@ pub enum Error {
     StillRecording(u64),
     #[error("{} is damaged", .0.display())]
     Damaged(PathBuf),
+    #[error("much of {} is still waiting for the bucket", .0.display())]
+    Behind(PathBuf),
     #[error("a file is damaged, and has been set aside as {}; try again to read the rest", .0.display())]
     JustSetAside(PathBuf),
     #[error("the run was removed or rewritten while it was being read; try again")]

@@ -55,4 +55,4 @@ pub use part::{Detail, Part, Side, Window};
 pub use shelved::PackedPart;
 pub use snapshot::{Run, Snapshot};
 pub use tables::{Activity, Columns, Reading, Sample, Site, Stripe, Striper, Track};
-pub use writer::Writer;
+pub use writer::{Ticket, Writer};

@@ -132,7 +132,7 @@ impl Store {
     /// Refuses while a living writer's log holds some of the run, which would bring it back.
     pub fn remove_run(&self, run: u64) -> Result<()> {
         self.recover()?;
-        if self.snapshot()?.logged.contains_key(&run) {
+        if self.snapshot()?.whole()?.logged.contains_key(&run) {
             return Err(Error::StillRecording(run));
         }
         self.shelf.discard_run(run)

@@ -14,6 +14,9 @@ use crate::history::combine;
 use crate::part::{Part, Source};
 use crate::part_builder::Builders;
 
+/// Of the logs that wait for a bucket. A report holds several times as much as it reads of them.
+const MOST_BACKLOG_BYTES: u64 = 64 << 20;
+
 pub struct Snapshot {
     store: Store,
     /// What the logs hold of each run, some of which may be in commits as well.
@@ -47,14 +50,20 @@ impl Store {
     pub fn snapshot(&self) -> Result<Snapshot> {
         let mut snapshot =
             Snapshot { store: self.clone(), logged: BTreeMap::new(), damage: self.damaged_logs()? };
+        let mut bytes = 0;
         // Logs before commits: what leaves the one meanwhile has already entered the other.
         for log in self.open_logs(File::options().read(true))? {
+            if self.is_bucket() && bytes >= MOST_BACKLOG_BYTES {
+                snapshot.damage.push(Error::Behind(self.logs()));
+                break;
+            }
             let log = log?;
             let (runs, is_damaged) = match log.by_run() {
                 Err(error) if error.is_gone() => continue,
                 read => read?,
             };
             for (run, mut envelopes) in runs {
+                bytes += envelopes.iter().map(|it| it.batch.len() as u64).sum::<u64>();
                 snapshot.logged.entry(run).or_default().append(&mut envelopes);
             }
             snapshot.damage.extend(is_damaged.then_some(Error::Damaged(log.path)));
@@ -64,6 +73,11 @@ impl Store {
 }
 
 impl Snapshot {
+    /// Fails if logs were left unread.
+    pub(crate) fn whole(mut self) -> Result<Self> {
+        self.damage.pop_if(|damage| matches!(damage, Error::Behind(_))).map_or(Ok(self), Err)
+    }
+
     /// Each run's id with the newest of its processes, the latest run first.
     pub fn runs(&self) -> Result<Vec<(u64, Process)>> {
         let mut catalog = Catalog::read(&self.store);

@@ -36,7 +36,14 @@ pub struct Writer {
     sealing: Option<JoinHandle<Keeper>>,
     keeper: Option<Keeper>,
     last_round: Instant,
+    /// How many have begun, and how many are being waited for.
+    rounds: u64,
+    wanted_rounds: u64,
 }
+
+/// Stands for everything that had been appended when it was given out.
+#[derive(Clone, Copy)]
+pub struct Ticket(u64);
 
 impl Writer {
     /// Starts by sealing what earlier writers left.
@@ -49,6 +56,8 @@ impl Writer {
             sealing: None,
             keeper: None,
             last_round: Instant::now(),
+            rounds: 0,
+            wanted_rounds: 0,
         };
         writer.start_round(None);
         writer
@@ -93,13 +102,28 @@ impl Writer {
                 || open.created.elapsed() >= self.store.limits.seal_after
                 || open.written.elapsed() >= SEAL_AFTER_QUIET
         };
-        let is_idle = self.sealing.as_ref().is_none_or(JoinHandle::is_finished);
+        let is_idle = self.is_idle();
+        let is_wanted = self.rounds < self.wanted_rounds;
         if self.open.as_ref().is_some_and(is_due) {
             // Ingest never waits for a bucket. A log that is let go is sealed by the next round.
             if is_idle || !self.store.is_bucket() { self.seal() } else { self.open = None }
-        } else if is_idle && self.last_round.elapsed() >= UPKEEP_INTERVAL {
+        } else if is_idle && (is_wanted || self.last_round.elapsed() >= UPKEEP_INTERVAL) {
             self.start_round(None);
         }
+    }
+
+    /// As [`seal_and_wait`](Self::seal_and_wait), but appending can go on meanwhile.
+    pub fn seal_soon(&mut self) -> Ticket {
+        (self.open, self.wanted_rounds) = (None, self.rounds + 1);
+        Ticket(self.wanted_rounds)
+    }
+
+    pub fn has_sealed(&self, Ticket(round): Ticket) -> bool {
+        self.rounds > round || (self.rounds == round && self.is_idle())
+    }
+
+    fn is_idle(&self) -> bool {
+        self.sealing.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
     /// Returns once everything appended so far is in Parquet, or has failed to get there.
@@ -116,7 +140,7 @@ impl Writer {
     fn start_round(&mut self, log: Option<Log>) {
         self.wait_for_sealing();
         let (store, keeper) = (self.store.clone(), self.keeper.take());
-        self.last_round = Instant::now();
+        (self.last_round, self.rounds) = (Instant::now(), self.rounds + 1);
         self.sealing = Some(thread::spawn(move || {
             let mut keeper = keeper.unwrap_or_else(|| Keeper::new(store));
             keeper.round(log);

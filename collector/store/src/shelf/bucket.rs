@@ -12,7 +12,7 @@ use std::fs;
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use itertools::Itertools;
@@ -88,11 +88,18 @@ impl Bucket {
         self.objects.delete(files.into_iter().flatten())
     }
 
-    pub fn has(&self, path: &Path) -> Result<bool> {
+    pub fn modified_ns(&self, path: &Path) -> Result<Option<i64>> {
         match self.objects.head(path) {
-            Err(error) if error.is_gone() => Ok(false),
-            found => found.map(|_| true),
+            Err(error) if error.is_gone() => Ok(None),
+            found => found.map(|file| Some(file.modified_ns)),
         }
+    }
+
+    /// A commit that is newer than a later one has taken a number that was used and freed.
+    fn is_out_of_turn(&self, series: Series, number: u64) -> Result<bool> {
+        let mut commits = self.list(series, number)?.commits;
+        let Some(ours) = commits.remove(&number).flatten() else { return Ok(false) };
+        Ok(commits.values().flatten().any(|later| later.modified_ns < ours.modified_ns))
     }
 
     /// True for one of those who ask for the same turn. This only saves work: nothing relies on it.
@@ -175,7 +182,8 @@ impl Shelf for Bucket {
     }
 
     fn commit(&self, series: Series, last: u64, staged: &Path) -> Result<bool> {
-        let checked = Instant::now();
+        // Not an `Instant`, which stands still while the host is suspended.
+        let checked = SystemTime::now();
         if !self.ends_with(series, last)? {
             return Ok(false);
         }
@@ -188,7 +196,10 @@ impl Shelf for Bucket {
                 _ => return Ok(false),
             }
         }
-        if checked.elapsed() > CLAIM_WITHIN {
+        if checked.elapsed().is_ok_and(|time| time > CLAIM_WITHIN) {
+            if self.is_out_of_turn(series, last + 1)? {
+                self.delete(&path)?;
+            }
             return Err("it took too long to be sure that it counts").at(&path);
         }
         self.settle(series).map(|()| true)
@@ -210,7 +221,12 @@ impl Shelf for Bucket {
 
     fn discard_run(&self, run: u64) -> Result<()> {
         self.series_of(run)?.into_par_iter().try_for_each(|series| {
-            self.discard(series, &self.list(series, 0)?.commits.into_keys().collect())?;
+            // Meanwhile upkeep may merge those that were listed into a new one.
+            while let numbers = BTreeSet::from_iter(self.list(series, 0)?.commits.into_keys())
+                && !numbers.is_empty()
+            {
+                self.discard(series, &numbers)?;
+            }
             self.close(series)
         })
     }

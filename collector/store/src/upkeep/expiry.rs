@@ -61,7 +61,7 @@ pub fn plan(
 impl Store {
     /// Deletes those that no sample points into, unless a process that may yet do so loaded them.
     pub(super) fn delete_stray_cubins(&self, now_ns: i64) -> Result<()> {
-        let snapshot = self.snapshot()?;
+        let snapshot = self.snapshot()?.whole()?;
         let (mut wanted, mut horizon_ns) = (BTreeSet::new(), now_ns);
         for (run, _) in snapshot.runs()? {
             let run = snapshot.load(run)?;

@@ -23,7 +23,11 @@ impl Store {
             Some((series, if entry.newest.is_none() { 0 } else { entry.first_leftover? }))
         };
         let untidy = catalog.entries.iter().filter_map(first_untidy).collect();
-        let tidy = |(series, first)| self.delete_replaced(series, first, before_ns);
+        let living = catalog.entries.iter().filter(|(_, entry)| entry.newest.is_some());
+        let living: BTreeSet<_> = living.map(|(series, _)| series.run).collect();
+        let tidy = |(series, first): (Series, _)| {
+            self.delete_replaced(series, first, before_ns, living.contains(&series.run))
+        };
         self.each(untidy, tidy).into_iter().collect()
     }
 
@@ -38,7 +42,14 @@ impl Store {
         Ok(wanted.clamp(GRACE_WHEN_SHORT_OF_ROOM, GRACE))
     }
 
-    fn delete_replaced(&self, series: Series, first: u64, before_ns: i64) -> Result<()> {
+    /// While any shard of a run lives, the others keep the remnants that say what has expired.
+    fn delete_replaced(
+        &self,
+        series: Series,
+        first: u64,
+        before_ns: i64,
+        run_lives: bool,
+    ) -> Result<()> {
         let history = self.history_from(series, first)?;
         let old =
             history.commits.iter().filter(|it| it.committed_ns.is_some_and(|at| at < before_ns));
@@ -50,7 +61,9 @@ impl Store {
         // Last of all, so that none outlives the commit that says it was replaced.
         let empty = old.filter(|it| it.manifest.processes.is_empty()).map(|it| it.number);
         let (empty, left): (BTreeSet<_>, _) = (empty.collect(), &history.listed - &doomed);
-        if left.len() == 1 && left == empty {
+        // An interrupted removal can leave a stamp and no commit.
+        let is_bare = self.is_bucket() && first == 0 && left.is_empty();
+        if is_bare || (left.len() == 1 && left == empty && !run_lives) {
             self.shelf.discard(series, &left)?;
             self.shelf.close(series)?;
         }

@@ -58,11 +58,12 @@ impl Keeper {
 
     pub fn round(&mut self, log: Option<Log>) {
         // Each step goes on after a failure of the one before, as expiry is what frees a full disk.
-        let measured = self.measure().and(self.store.shelve_cubins());
+        let measured = self.measure();
         // A log that fails stays readable, and is unlocked for the next recovery to try again.
         let sealed = log.map_or(Ok(()), |log| self.sealer.seal(&log)).and(self.sealer.recover());
         let tidied = self.store.shelf.now_ns().and_then(|now_ns| self.tidy(now_ns));
-        let outcome = measured.and(sealed).and(tidied);
+        // Last, as an upload that times out makes the next requests fail at once.
+        let outcome = measured.and(sealed).and(tidied).and(self.store.shelve_cubins());
         match (&outcome, self.is_failing) {
             (Err(error), false) => tracing::warn!(
                 "cannot seal or tidy the store yet, and what is acknowledged stays in {}: {error}",

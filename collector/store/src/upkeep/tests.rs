@@ -117,6 +117,30 @@ fn writers_that_expire_at_once_keep_the_totals_and_then_nothing() {
 }
 
 #[test]
+fn a_shard_that_has_expired_says_so_for_as_long_as_another_lives() {
+    let mut host = Host::on(&Arc::default(), None);
+    host.seal([0, 2], 0);
+    let series = Series::of_host(RUN, "node-0");
+    host.store.rewrite(series, &[1].into(), Change::Delete).unwrap();
+    (1..3).for_each(|hours| host.tidy_after(hours));
+    let run = host.store.snapshot().unwrap().load(RUN).unwrap();
+    assert_eq!((host.kernels(), run.expired_until_ns), ((1, 1), Some(10)));
+}
+
+#[test]
+fn a_report_reads_only_the_start_of_a_long_backlog_and_says_so() {
+    let host = Host::on(&Arc::default(), None);
+    let batch = vec![0; 12 << 20].into();
+    let envelope = Envelope { batch, ..Envelope::new(RUN, 0, 0, &Batch::default()) };
+    for _ in 0..8 {
+        journal::append(&host.store.create_log().unwrap().file, 0, &envelope).unwrap();
+    }
+    let snapshot = host.store.snapshot().unwrap();
+    assert_eq!(snapshot.logged[&RUN].len(), 6);
+    assert!(matches!(snapshot.whole(), Err(Error::Behind(_))));
+}
+
+#[test]
 fn a_number_that_was_used_and_freed_is_not_taken_again() {
     let mut host = Host::on(&Arc::default(), None);
     (0..8).for_each(|sequence| host.seal([0], sequence));
