@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder};
@@ -41,7 +41,7 @@ impl Seaweed {
 
     /// `None` if it cannot be installed, which has been reported as a skipped test.
     pub fn program() -> Option<PathBuf> {
-        gpuagent_sim::conda::program("seaweedfs", VERSION, "weed")
+        gpuagent_sim::conda::program(&["seaweedfs"], VERSION, "weed")
     }
 
     pub fn start() -> Option<Self> {
@@ -127,15 +127,6 @@ impl Seaweed {
         let mut keys: Vec<_> = block_on(keys.filter(|key| key.ends_with(ending)).collect());
         keys.sort();
         keys
-    }
-
-    pub fn copy_to(&self, folder: &Path) {
-        for key in self.keys("") {
-            let (path, client) = (folder.join(&key), self.client());
-            let contents = block_on(async { client.get(&key.into()).await?.bytes().await });
-            fs::create_dir_all(path.with_file_name("")).unwrap();
-            fs::write(path, contents.unwrap()).unwrap();
-        }
     }
 
     pub fn overwrite(&self, key: &str, contents: &'static str) {

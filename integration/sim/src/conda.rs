@@ -6,24 +6,24 @@ use std::process::Command;
 
 use crate::{cache, process};
 
-/// The program `binary` of a package, which is installed into the user's cache unless it is there
-/// already. Without micromamba, the one on `PATH`. With neither, a test should return early: this
-/// has reported it as skipped.
+/// The program `binary` of some packages, which are installed into the user's cache unless they are
+/// there already. Without micromamba, the one on `PATH`. With neither, a test should return early:
+/// this has reported it as skipped.
 ///
 /// # Panics
 /// If the installation fails, or if there is no program and `CI=true`.
-pub fn program(package: &str, version: &str, binary: &str) -> Option<PathBuf> {
+pub fn program(packages: &[&str], version: &str, binary: &str) -> Option<PathBuf> {
     let Some(micromamba) = on_path("micromamba") else {
         return on_path(binary)
             .or_else(|| crate::skip(&format!("neither {binary} nor micromamba is on PATH")));
     };
-    let folder = cache::folder(&format!("{package}-{version}"), |folder| {
+    let folder = cache::folder(&format!("{}-{version}", packages.join("+")), |folder| {
         let mut create = Command::new(micromamba);
         create.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge"]);
-        create.arg("--prefix").arg(folder.join("env")).arg(format!("{package}={version}"));
-        process::run(&mut create)
+        create.arg("--prefix").arg(folder.join("env"));
+        process::run(create.args(packages.iter().map(|package| format!("{package}={version}"))))
     });
-    let folder = folder.unwrap_or_else(|error| panic!("cannot install {package}: {error:#}"));
+    let folder = folder.unwrap_or_else(|error| panic!("cannot install {binary}: {error:#}"));
     Some(folder.join("env/bin").join(binary))
 }
 

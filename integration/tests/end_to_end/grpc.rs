@@ -9,7 +9,7 @@ use crate::assert_contains;
 use crate::serve::kernels;
 
 fn grpcurl(sandbox: &Sandbox) -> Option<impl Fn(&str, &str) -> Finished> {
-    let program = conda::program("grpcurl", "1.9.3", "grpcurl")?;
+    let program = conda::program(&["grpcurl"], "1.9.3", "grpcurl")?;
     Some(move |options: &str, words: &str| {
         let mut command = sandbox.command(&program);
         command.arg("-plaintext").args(options.split_whitespace());

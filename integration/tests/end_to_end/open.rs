@@ -50,13 +50,17 @@ fn expect_our_totals(host: &Sandbox, mut engine: Command, script: &str) {
     }
 }
 
-fn ask_duckdb(host: &Sandbox, store: &str, run: &str) {
-    let Some(program) = conda::program("duckdb-cli", "1.5.1", "duckdb") else { return };
-    let mut duckdb = host.command(program);
-    duckdb.args(["-json", "-bail"]).env("HOME", host.path(""));
-    let queries = queries("DuckDB", store, run);
-    let script = format!("SET autoinstall_known_extensions = false;\n{queries}");
-    expect_our_totals(host, duckdb, &script);
+fn ask_duckdb(host: &Sandbox, script: &str) {
+    let packages = ["duckdb-cli", "duckdb-extension-httpfs"];
+    let Some(program) = conda::program(&packages, "1.5.1", "duckdb") else { return };
+    // conda-forge builds the extension itself, so DuckDB's makers have not signed it.
+    let (mut duckdb, extensions) = (host.command(&program), program.with_file_name("../duckdb"));
+    duckdb.args(["-json", "-bail", "-unsigned"]).env("HOME", host.path(""));
+    let offline = format!(
+        "SET autoinstall_known_extensions = false; SET extension_directory = '{}/extensions';",
+        extensions.display()
+    );
+    expect_our_totals(host, duckdb, &(offline + script));
 }
 
 fn ask_clickhouse(host: &Sandbox, script: &str) {
@@ -71,7 +75,7 @@ fn in_a_folder() {
     let host = Sandbox::default();
     let (run, store) = (record(&host), host.data().display().to_string());
     assert!(crate::upkeep::files(&host, "manifest.json").len() > COMMITS + 1, "none is replaced");
-    ask_duckdb(&host, &store, &run);
+    ask_duckdb(&host, &queries("DuckDB", &store, &run));
     ask_clickhouse(&host, &queries("ClickHouse", &store, &run).replace("s3(", "file("));
 }
 
@@ -84,7 +88,12 @@ fn in_a_bucket() {
     let over_http = Seaweed::URL.replace("s3:/", &format!("http://{}", service.address));
     ask_clickhouse(&host, &queries("ClickHouse", &over_http, &run));
 
-    // DuckDB reaches S3 only by an extension that it would have to download.
-    service.copy_to(&host.path("copy"));
-    ask_duckdb(&host, &host.path("copy/profiles").display().to_string(), &run);
+    let secret = format!(
+        "LOAD httpfs; CREATE SECRET (TYPE s3, KEY_ID '{}', SECRET '{}', ENDPOINT '{}', \
+         REGION 'us-east-1', URL_STYLE 'path', USE_SSL false);",
+        Seaweed::KEY_ID,
+        Seaweed::SECRET,
+        service.address
+    );
+    ask_duckdb(&host, &(secret + &queries("DuckDB", Seaweed::URL, &run)));
 }

@@ -122,7 +122,7 @@ fn metrics_need_the_token_and_our_own_host_name() {
 
 #[test]
 fn prometheus_scrapes_it_and_answers_each_of_the_dashboards_queries() {
-    let Some(program) = conda::program("prometheus", "2.34.0", "prometheus") else { return };
+    let Some(program) = conda::program(&["prometheus"], "2.34.0", "prometheus") else { return };
     let scraped = Scraped::start();
     let sandbox = &scraped.sandbox;
     let _program = Background::start(&mut sandbox.app(
