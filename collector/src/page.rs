@@ -25,7 +25,7 @@ pub struct Options {
     /// [default: 127.0.0.1:7878, or the next free port]
     #[arg(long, value_name = "ADDR")]
     http: Option<Where>,
-    /// Also answer to this name, such as a proxy's; may be repeated
+    /// Also answer to this name, such as a proxy's, without its port; may be repeated
     #[arg(long, value_name = "NAME")]
     http_host: Vec<String>,
     #[command(flatten)]

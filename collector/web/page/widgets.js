@@ -153,7 +153,7 @@ function tokenForm() {
     location.reload();
   };
   const box = empty("This page needs the collector's token", [
-    "Open the address that `gpucollector serve` printed, or paste the contents of `http.token` from its data folder, by default `~/.local/share/gpuagent`.",
+    "Open the address that `gpucollector serve` printed, or paste the contents of the `http.token` that it named, by default in `~/.local/share/gpuagent`.",
   ]);
   box.append(h("form", { onsubmit }, input, h("button", {}, "Open")));
   return box;

@@ -91,33 +91,31 @@ impl Clerk {
         write: impl FnOnce(&Library, &mut dyn Write) -> Result<(), Failure> + Send + 'static,
     ) -> Result<Response, Failure> {
         let turn = self.turns.acquire_owned().await;
-        let (pieces, mut receiver) = mpsc::channel(2);
-        tokio::task::spawn_blocking(move || {
-            let mut out = BufWriter::with_capacity(PIECE_BYTES, Pieces(pieces));
+        let (pieces, receiver) = mpsc::channel(2);
+        let writing = tokio::task::spawn_blocking(move || {
+            let (_turn, mut out) = (turn, BufWriter::with_capacity(PIECE_BYTES, Pieces(pieces)));
             let written = write(&self.library, &mut out);
-            let (pieces, rest) = out.into_parts();
-            let last = written.map(|()| rest.unwrap_or_default().into());
-            drop((pieces.send(last), turn));
+            let (_, rest) = out.into_parts();
+            written.map(|()| Bytes::from(rest.unwrap_or_default()))
         });
+        // The outcome does not go through the channel, which is full if the client has stalled.
         let crashed = || Failure::new(StatusCode::INTERNAL_SERVER_ERROR, "the report failed");
-        let first = receiver.recv().await.ok_or_else(crashed)??;
-        let body = tokio_stream::once(Ok(first)).chain(ReceiverStream::new(receiver));
-        Ok(([(header::CONTENT_TYPE, kind)], Body::from_stream(body)).into_response())
+        let last = tokio_stream::once(writing)
+            .then(move |writing| async move { writing.await.map_err(|_| crashed())? });
+        let mut pieces = Box::pin(ReceiverStream::new(receiver).map(Ok).chain(last));
+        let first = pieces.next().await.ok_or_else(crashed)??;
+        let body = Body::from_stream(tokio_stream::once(Ok(first)).chain(pieces));
+        Ok(([(header::CONTENT_TYPE, kind)], body).into_response())
     }
 }
 
-struct Pieces(mpsc::Sender<Result<Bytes, Failure>>);
-
-impl Pieces {
-    fn send(&self, piece: Result<Bytes, Failure>) -> io::Result<()> {
-        let sent = Handle::current().block_on(self.0.send_timeout(piece, PATIENCE));
-        sent.or(Err(io::ErrorKind::BrokenPipe.into()))
-    }
-}
+struct Pieces(mpsc::Sender<Bytes>);
 
 impl Write for Pieces {
     fn write(&mut self, text: &[u8]) -> io::Result<usize> {
-        self.send(Ok(Bytes::copy_from_slice(text))).map(|()| text.len())
+        let sending = self.0.send_timeout(Bytes::copy_from_slice(text), PATIENCE);
+        Handle::current().block_on(sending).or(Err(io::ErrorKind::BrokenPipe))?;
+        Ok(text.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {

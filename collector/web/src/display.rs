@@ -8,21 +8,28 @@ use serde_json::{Map, Value, json};
 
 /// Further tables are not bounded by `limit`, and a page must be.
 const MAX_ROWS: usize = 200_000;
+/// Other rows refer to these by number, so they stay whole.
+const LOOKED_UP: [&str; 2] = ["names", "steps"];
 
 pub fn write(answer: Answer, layout: Layout, out: &mut dyn Write) -> Result<Vec<String>, Error> {
-    let mut tables = Map::new();
+    let (mut tables, mut notes) = (Map::new(), answer.notes);
     for (key, table) in [("rows", answer.rows)].into_iter().chain(answer.sections) {
-        tables.insert(key.into(), describe(table, layout)?);
+        let most = if LOOKED_UP.contains(&key) { usize::MAX } else { MAX_ROWS };
+        let (table, is_cut) = describe(table, most, layout)?;
+        notes.extend(is_cut.then(|| {
+            format!("The page has only the first {MAX_ROWS} of `{key}`. Narrow the filters.")
+        }));
+        tables.insert(key.into(), table);
     }
-    let whole =
-        Map::from_iter([("tables".into(), tables.into()), ("notes".into(), json!(answer.notes))]);
+    let whole = Map::from_iter([("tables".into(), tables.into()), ("notes".into(), json!(notes))]);
     serde_json::to_writer(out, &whole).map_err(io::Error::from)?;
     Ok(Vec::new())
 }
 
-fn describe(table: Table, layout: Layout) -> Result<Value, Error> {
+/// Also tells whether rows were left out.
+fn describe(mut table: Table, most: usize, layout: Layout) -> Result<(Value, bool), Error> {
     let mut rows = Vec::new();
-    for values in table.rows.take(MAX_ROWS) {
+    for values in table.rows.by_ref().take(most) {
         let (mut row, mut shown) = (Map::new(), Map::new());
         for (column, value) in table.columns.iter().zip(values?) {
             if column.heading.is_some() {
@@ -44,5 +51,5 @@ fn describe(table: Table, layout: Layout) -> Result<Value, Error> {
     });
     let fields =
         [("columns", columns.collect()), ("total", table.total.into()), ("rows", rows.into())];
-    Ok(Value::from_iter::<[(_, Value); 3]>(fields))
+    Ok((Value::from_iter::<[(_, Value); 3]>(fields), table.rows.next().is_some()))
 }

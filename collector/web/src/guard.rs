@@ -83,7 +83,7 @@ pub async fn require_token(
     if offered.is_some_and(|offered| audience.token.is(offered)) {
         return next.run(request).await;
     }
-    let why = "this needs the token in http.token in the data folder, as a bearer token";
+    let why = "this needs the token in http.token, the file that `serve` names, as a bearer token";
     ([(header::WWW_AUTHENTICATE, "Bearer")], Failure::new(StatusCode::UNAUTHORIZED, why))
         .into_response()
 }
