@@ -29,7 +29,7 @@ spec:
               cd /var/lib/gpuagent
               $give -d -m 700 . local local/tokens tls
               $give -m 600 /secrets/agent /secrets/reader local/tokens
-              $give -m 600 /secrets/reader local/http.token
+              $give -m 600 /secrets/page local/http.token
               $give -m 600 /secrets/tls.crt /secrets/tls.key tls
           securityContext:
             runAsUser: 0
