@@ -13,7 +13,7 @@ use crate::counters::Measurement;
 /// Over a second of the shortest samples, in case the worker falls behind.
 const MAX_MEASUREMENTS: usize = 1 << 14;
 /// Some 40,000 PC records, beyond which they go into a batch without waiting for more.
-const MANY_STALL_BYTES: usize = 1 << 20;
+pub const MANY_STALL_BYTES: usize = 1 << 20;
 /// In case the worker falls behind.
 const MAX_STALL_BYTES: usize = 4 * MANY_STALL_BYTES;
 
@@ -73,8 +73,8 @@ impl Mailbox {
         has_room
     }
 
-    pub fn has_many_stalls(&self) -> bool {
-        self.contents.lock().stalls.bytes() >= MANY_STALL_BYTES
+    pub fn stall_bytes(&self) -> usize {
+        self.contents.lock().stalls.bytes()
     }
 
     /// Time passing is no news, so an idle program sends nothing. A new obstacle is.
@@ -162,7 +162,10 @@ mod tests {
             })
         };
         let mut offsets = (0..1 << 24).step_by(16);
-        let early = offsets.by_ref().take_while(|at| add(at) && !mailbox.has_many_stalls()).count();
+        let early = offsets
+            .by_ref()
+            .take_while(|at| add(at) && mailbox.stall_bytes() < MANY_STALL_BYTES)
+            .count();
         let late = offsets.take_while(add).count();
         assert!((2 * early..4 * early).contains(&late), "{early}, then {late}");
         mailbox.take_stalls();

@@ -11,9 +11,12 @@ use crate::agent::{Agent, Exit};
 use crate::capture::HostEvents;
 use crate::cupti::{FilledBuffer, Record};
 use crate::decode::Decoder;
+use crate::mailbox::MANY_STALL_BYTES;
 
 /// How long news waits for more news, which bounds both its delay and the rate of batches.
 const LINGER: Duration = Duration::from_millis(100);
+/// Samples end a window, and nothing more is coming but the flush that may follow it.
+const LINGER_AFTER_SAMPLES: Duration = Duration::from_millis(20);
 
 pub struct Worker {
     agent: &'static Agent,
@@ -58,9 +61,10 @@ impl Worker {
                 recv(poll_at.map_or_else(never, at)) -> _ => self.poll(false),
                 recv(self.agent.outbox.cubin_bell()) -> _ => self.agent.outbox.tend_cubins(),
                 recv(self.agent.buffers.filled()) -> buffer => self.decode(buffer.ok()?),
-                recv(self.agent.mailbox.bell()) -> _ => match self.agent.mailbox.has_many_stalls() {
-                    true => self.send(false),
-                    false => self.send_soon(),
+                recv(self.agent.mailbox.bell()) -> _ => match self.agent.mailbox.stall_bytes() {
+                    0 => self.send_within(LINGER),
+                    1..MANY_STALL_BYTES => self.send_within(LINGER_AFTER_SAMPLES),
+                    _ => self.send(false),
                 },
                 recv(self.send_at.map_or_else(never, at)) -> _ => self.send(false),
                 recv(stop) -> message => return message.ok(),
@@ -68,8 +72,9 @@ impl Worker {
         }
     }
 
-    fn send_soon(&mut self) {
-        self.send_at.get_or_insert_with(|| Instant::now() + LINGER);
+    fn send_within(&mut self, time: Duration) {
+        let latest = Instant::now() + time;
+        self.send_at = Some(self.send_at.map_or(latest, |sooner| sooner.min(latest)));
     }
 
     fn poll(&mut self, closing: bool) {
@@ -79,7 +84,7 @@ impl Worker {
             self.send_if_full();
         }
         if !self.decoder.builder.is_empty() {
-            self.send_soon();
+            self.send_within(LINGER);
         }
     }
 
@@ -121,7 +126,7 @@ impl Worker {
         agent.mailbox.lost(Cause::InvalidTime, self.decoder.take_invalid_times());
         agent.sampling.note_work(self.decoder.take_work_by_context());
         if !self.decoder.builder.is_empty() {
-            self.send_soon();
+            self.send_within(LINGER);
         }
     }
 

@@ -1,21 +1,24 @@
 //! Hands stored batches to viewers, without ever waiting for one.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
+use gpuagent_proto::MAX_BATCH_BYTES;
 use gpucollector_reports::live::{Arrival, MEMORY};
 use tokio::sync::broadcast;
 
-/// A viewer that is further behind than this many groups skips ahead.
-const GROUPS_BUFFERED: usize = 32;
-/// As encoded. Kept so that a new viewer has something to show at once.
+/// A viewer that is further behind than this many groups, or bytes as encoded, skips ahead.
+const GROUPS_BUFFERED: usize = 1024;
+const BYTES_BUFFERED: usize = 2 * MAX_BATCH_BYTES;
+/// Of those, what a new viewer is given so that it has something to show at once.
 const BACKLOG_BYTES: usize = 4 << 20;
 
 pub type Group = Arc<[Arrival]>;
 
 #[derive(Clone)]
 pub struct Feed {
-    viewers: broadcast::Sender<Group>,
+    /// Only the backlog keeps a group alive, so that one bound holds for all viewers.
+    viewers: broadcast::Sender<Weak<[Arrival]>>,
     backlog: Arc<Mutex<VecDeque<(Group, usize)>>>,
 }
 
@@ -31,11 +34,11 @@ impl Feed {
         let mut backlog = self.backlog.lock().expect("no holder panics");
         if !arrivals.is_empty() {
             let group = Group::from(arrivals);
-            let _ = self.viewers.send(group.clone());
+            let _ = self.viewers.send(Arc::downgrade(&group));
             backlog.push_back((group, bytes));
         }
         let mut excess =
-            backlog.iter().map(|entry| entry.1).sum::<usize>().saturating_sub(BACKLOG_BYTES);
+            backlog.iter().map(|entry| entry.1).sum::<usize>().saturating_sub(BYTES_BUFFERED);
         while let Some((_, bytes)) =
             backlog.pop_front_if(|(group, _)| excess > 0 || group[0].at.elapsed() >= MEMORY)
         {
@@ -44,8 +47,14 @@ impl Feed {
     }
 
     /// The recent past, and all that follows it.
-    pub fn subscribe(&self) -> (Vec<Group>, broadcast::Receiver<Group>) {
+    pub fn subscribe(&self) -> (Vec<Group>, broadcast::Receiver<Weak<[Arrival]>>) {
         let backlog = self.backlog.lock().expect("no holder panics");
-        (backlog.iter().map(|entry| entry.0.clone()).collect(), self.viewers.subscribe())
+        let totals = backlog.iter().rev().scan(0, |total, (_, bytes)| {
+            *total += bytes;
+            Some(*total)
+        });
+        let recent = totals.take_while(|&total| total <= BACKLOG_BYTES).count();
+        let recent = backlog.range(backlog.len() - recent..).map(|entry| entry.0.clone());
+        (recent.collect(), self.viewers.subscribe())
     }
 }

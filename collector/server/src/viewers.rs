@@ -111,9 +111,9 @@ async fn follow(
     loop {
         tokio::select! {
             () = frames.closed() => return,
-            group = groups.recv() => match group {
-                Ok(group) => group.iter().for_each(|arrival| live.add(arrival)),
-                Err(RecvError::Lagged(_)) => live.missed_batches(Instant::now()),
+            group = groups.recv() => match group.map(|group| group.upgrade()) {
+                Ok(Some(group)) => group.iter().for_each(|arrival| live.add(arrival)),
+                Ok(None) | Err(RecvError::Lagged(_)) => live.missed_batches(Instant::now()),
                 Err(RecvError::Closed) => return,
             },
             _ = ticks.tick() => if let Ok(room) = frames.try_reserve() && let Some(text) = tell(&mut live) {

@@ -44,8 +44,22 @@ struct Heard {
     at: Instant,
     update: Update,
     intervals: usize,
+    first_start_ns: Option<i64>,
     last_start_ns: Option<i64>,
     last_end_ns: Option<i64>,
+}
+
+impl Heard {
+    /// Few updates straddle a time, so it is not worth sorting them.
+    fn launches_since(&self, time_ns: i64) -> usize {
+        match self.first_start_ns.zip(self.last_start_ns) {
+            Some((first_ns, _)) if time_ns <= first_ns => self.update.launches.len(),
+            Some((_, last_ns)) if time_ns <= last_ns => {
+                self.update.launches.iter().filter(|&&start_ns| time_ns <= start_ns).count()
+            }
+            _ => 0,
+        }
+    }
 }
 
 pub struct LiveDevice {
@@ -68,8 +82,7 @@ impl LiveDevice {
 
     pub fn add(&mut self, at: Instant, mut update: Update) {
         let mut intervals = std::mem::take(&mut update.intervals);
-        intervals.sort();
-        update.launches.sort();
+        intervals.sort_unstable_by_key(|&(start_ns, _)| start_ns);
         if self.known_from_ns == i64::MAX {
             self.known_from_ns = intervals.first().map_or(i64::MAX, |first| first.0);
         }
@@ -78,6 +91,7 @@ impl LiveDevice {
             at,
             update,
             intervals: intervals.len(),
+            first_start_ns: intervals.first().map(|first| first.0),
             last_start_ns: intervals.last().map(|last| last.0),
             last_end_ns: intervals.iter().map(|interval| interval.1).max(),
         });
@@ -111,9 +125,7 @@ impl LiveDevice {
         let busy_ns = |from, to| self.union.busy_since_ns(from) - self.union.busy_since_ns(to);
         let busy_pct = window.and_then(|(from, to)| percent(busy_ns(from, to), to.abs_diff(from)));
         let launches_per_s = window.map(|(from, to)| {
-            let launches = updates().map(|update| {
-                update.launches.len() - update.launches.partition_point(|&start| start < from)
-            });
+            let launches = self.updates.iter().map(|heard| heard.launches_since(from));
             launches.sum::<usize>() as f64 * 1e9 / to.abs_diff(from) as f64
         });
         let coverage_pct = percent(

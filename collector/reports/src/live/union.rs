@@ -22,7 +22,7 @@ impl Stretch {
 }
 
 impl Union {
-    /// Takes sorted starts and ends.
+    /// Takes starts and ends, in order of their starts.
     pub fn add(&mut self, intervals: &[(i64, i64)]) {
         let Some(&(first_ns, _)) = intervals.first() else { return };
         let later = self.0.split_off(self.0.partition_point(|it| it.end_ns < first_ns));

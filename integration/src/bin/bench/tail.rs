@@ -1,8 +1,9 @@
 //! From CUPTI handing a sample over to `tail` printing it.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use gpuagent_integration::Background;
 use gpuagent_proto::unix_time_ns;
 
@@ -13,6 +14,7 @@ use crate::measure::{Row, Target};
 const PROGRAMS: usize = 8;
 const SAMPLES_EACH: usize = 64;
 const SAMPLES: usize = PROGRAMS * SAMPLES_EACH;
+const PATIENCE: Duration = Duration::from_secs(60);
 const PREFIX: &str = "probe_";
 
 /// Each sample is of a function of its own, by which it is known in `tail`'s output.
@@ -39,9 +41,11 @@ fn delays_ms(bench: &Bench, background_rate: Option<u64>) -> Result<Vec<f64>> {
     let start = |program| Background::start(&mut sandbox.app(&script(program)));
     let mut apps: Vec<_> = (0..PROGRAMS).map(start).collect();
 
-    let mut shown_ns = HashMap::new();
+    let (started, mut shown_ns) = (Instant::now(), HashMap::new());
     while shown_ns.len() < SAMPLES {
         let (frame, now_ns) = (tail.json_line(), unix_time_ns());
+        ensure!(started.elapsed() < PATIENCE, "tail showed {} of {SAMPLES}", shown_ns.len());
+        ensure!(!frame["notes"].to_string().contains("fell behind"), "tail skipped batches");
         let kernels = frame["kernels"].as_array().context("a frame has no kernels")?;
         let names = kernels.iter().filter_map(|kernel| kernel["name"].as_str());
         for name in names.filter(|name| name.starts_with(PREFIX)) {
