@@ -13,7 +13,7 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 /// Headings are matched whatever their case, and with `_` for a space.
 pub fn is(heading: &str, wanted: &str) -> bool {
     let plain = |byte: u8| if byte == b'_' { b' ' } else { byte.to_ascii_lowercase() };
-    heading.bytes().map(plain).eq(wanted.bytes().map(plain))
+    heading.len() == wanted.len() && heading.bytes().map(plain).eq(wanted.bytes().map(plain))
 }
 
 pub fn position(cells: &[impl AsRef<str>], wanted: &str) -> Option<usize> {

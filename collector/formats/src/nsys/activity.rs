@@ -3,9 +3,10 @@
 use foldhash::HashMap;
 use gpuagent_proto::{Direction, Kind, Launch, Memory, Shape, Transfer};
 
-use super::database::{Database, Row, Scan};
+use super::database::{Database, Scan};
 use super::ids::{self, ProcessId};
 use super::processes::Processes;
+use super::rows::Row;
 use super::targets::Targets;
 use crate::Problem;
 use crate::output::Output;
@@ -124,7 +125,7 @@ impl<'a, 'sink> Importer<'a, 'sink> {
     }
 }
 
-fn process(row: &Row, column: &str) -> Option<ProcessId> {
+fn process(row: &Row, column: &'static str) -> Option<ProcessId> {
     row.integer(column).map(ProcessId::from_global)
 }
 
@@ -196,7 +197,7 @@ fn migration(copy_kind: u8) -> Option<Direction> {
 }
 
 /// nsys counts from pageable at 0, where CUPTI has unknown.
-fn memory(row: &Row, column: &str) -> Memory {
+fn memory(row: &Row, column: &'static str) -> Memory {
     let cupti_kind = row.integer(column).map(|kind: u8| kind.saturating_add(1));
     cupti_kind.map_or(Memory::Unknown, Memory::from_cupti)
 }

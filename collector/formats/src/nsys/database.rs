@@ -1,18 +1,20 @@
 //! Reads tables whose presence and columns differ from one export to the next.
 
-use std::borrow::Cow;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, mpsc};
+use std::thread;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
+use super::rows::{Columns, Row, Rows};
 use crate::{MAX_VALUE_BYTES, Problem};
 
 pub struct Database {
-    connection: Connection,
+    connection: Mutex<Connection>,
     tables: HashSet<String>,
 }
 
@@ -25,12 +27,6 @@ pub struct Scan<'a> {
     pub names: &'a [&'a str],
     /// `WHERE` and `ORDER BY`.
     pub clauses: &'a str,
-}
-
-/// A column that the table lacks reads as NULL.
-pub struct Row<'a> {
-    values: &'a rusqlite::Row<'a>,
-    columns: &'a HashMap<String, usize>,
 }
 
 impl Database {
@@ -46,7 +42,11 @@ impl Database {
             .prepare("SELECT name FROM sqlite_schema WHERE type = 'table'")?
             .query_map([], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
-        Ok(Self { connection, tables })
+        Ok(Self { connection: connection.into(), tables })
+    }
+
+    fn connection(&self) -> MutexGuard<'_, Connection> {
+        self.connection.lock().expect("no holder panics")
     }
 
     pub fn has(&self, table: &str) -> bool {
@@ -58,11 +58,12 @@ impl Database {
             return Ok(0);
         }
         Ok(self
-            .connection
+            .connection()
             .query_one(&format!("SELECT count(*) FROM {table}"), [], |it| it.get(0))?)
     }
 
-    /// A table that is absent has no rows.
+    /// A table that is absent has no rows. SQLite runs on another thread meanwhile, so `visit`
+    /// must not use the database.
     pub fn scan(
         &self,
         scan: Scan,
@@ -71,13 +72,25 @@ impl Database {
         if !self.has(scan.table) {
             return Ok(());
         }
-        let mut statement = self.connection.prepare(&self.sql(scan)?)?;
-        let columns = statement.column_names().map(str::to_owned).zip(0..).collect();
-        let mut rows = statement.query([])?;
-        while let Some(values) = rows.next()? {
-            visit(&Row { values, columns: &columns })?;
-        }
-        Ok(())
+        let sql = self.sql(scan)?;
+        let columns = Columns::new(self.connection().prepare(&sql)?.column_names());
+        let (width, (sender, receiver)) = (columns.len(), mpsc::sync_channel(2));
+        let query = move || {
+            let connection = self.connection();
+            let mut statement = connection.prepare(&sql)?;
+            let mut found = statement.query([])?;
+            while let Some(rows) = Rows::take(&mut found, width)?
+                && sender.send(rows).is_ok()
+            {}
+            Ok(())
+        };
+        thread::scope(|threads| {
+            let querying = threads.spawn(query);
+            let visited = receiver
+                .into_iter()
+                .try_for_each(|rows: Rows| rows.iter(&columns).try_for_each(|row| visit(&row)));
+            visited.and(querying.join().expect("a query does not panic"))
+        })
     }
 
     /// For a table that needs no names, order or filter, and a visitor that cannot fail.
@@ -94,7 +107,7 @@ impl Database {
     ) -> Result<String, Problem> {
         // This also refuses a column name that is not UTF-8, on which rusqlite would panic.
         let columns: HashSet<String> = self
-            .connection
+            .connection()
             .prepare("SELECT name FROM pragma_table_xinfo(?)")?
             .query_map([table], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
@@ -110,31 +123,6 @@ impl Database {
             "SELECT {selected}, s.value AS resolvedName FROM {table} AS t \
              LEFT JOIN StringIds AS s ON s.id = coalesce({ids}NULL) {clauses}"
         ))
-    }
-}
-
-impl Row<'_> {
-    pub fn integer<T: TryFrom<i64>>(&self, column: &str) -> Option<T> {
-        self.value(column)?.as_i64().ok()?.try_into().ok()
-    }
-
-    /// For the schema's fields in which zero means unknown.
-    pub fn or_zero<T: TryFrom<i64> + Default>(&self, column: &str) -> T {
-        self.integer(column).unwrap_or_default()
-    }
-
-    pub fn text(&self, column: &str) -> Option<Cow<'_, str>> {
-        let bytes = self.value(column)?.as_bytes().ok()?;
-        // The strict check is much the faster.
-        Some(str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed))
-    }
-
-    pub fn name(&self) -> Cow<'_, str> {
-        self.text("resolvedName").unwrap_or_default()
-    }
-
-    fn value(&self, column: &str) -> Option<rusqlite::types::ValueRef<'_>> {
-        self.values.get_ref(*self.columns.get(column)?).ok()
     }
 }
 

@@ -5,6 +5,7 @@ mod database;
 mod file;
 mod ids;
 mod processes;
+mod rows;
 mod targets;
 
 use std::cell::Cell;

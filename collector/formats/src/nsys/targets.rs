@@ -3,8 +3,9 @@
 use foldhash::HashMap;
 use gpuagent_proto::Device;
 
-use super::database::{Database, Row, Scan};
+use super::database::{Database, Scan};
 use super::ids::ProcessId;
+use super::rows::Row;
 use crate::Problem;
 use crate::draft::Draft;
 use crate::output::Identity;
