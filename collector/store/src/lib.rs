@@ -20,6 +20,7 @@ mod error;
 mod facts;
 mod files;
 mod folder;
+mod glance;
 mod history;
 mod import;
 mod lanes;

@@ -10,11 +10,11 @@ use itertools::Itertools;
 use crate::error::{At, Error, Result};
 use crate::files::sync_name;
 use crate::folder::Store;
+use crate::glance::process_of;
 use crate::ledger::Ledger;
 use crate::log::{DAMAGED_EXTENSION, Log};
 use crate::outline::RolledUp;
 use crate::shelf::Series;
-use crate::snapshot::process_of;
 
 type Open = fn(&Envelope) -> std::result::Result<Batch, InvalidBatch>;
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::fs::File;
 
 use gpuagent_proto::{Envelope, Process, run_id};
-use prost::Message;
 
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::facts::ProcessFacts;
 use crate::folder::Store;
+use crate::glance::process_of;
 use crate::history::combine;
 use crate::part::{Part, Source};
 use crate::part_builder::Builders;
@@ -33,17 +33,6 @@ pub struct Run {
     pub expired_until_ns: Option<i64>,
     /// Files whose contents are left out.
     pub damage: Vec<Error>,
-}
-
-/// The start of a batch, which is quick to decode by itself.
-#[derive(Message)]
-struct BatchHead {
-    #[prost(message, tag = "1")]
-    process: Option<Process>,
-}
-
-pub(crate) fn process_of(envelope: &Envelope) -> Option<Process> {
-    BatchHead::decode(&*envelope.batch).ok()?.process
 }
 
 impl Store {

@@ -8,6 +8,7 @@ use gpuagent_proto::{Envelope, journal};
 
 use crate::error::{At, Result};
 use crate::folder::Store;
+use crate::glance::event_bytes;
 use crate::ledger::Ledger;
 use crate::log::Log;
 use crate::room::Room;
@@ -15,13 +16,16 @@ use crate::shelf::Series;
 use crate::upkeep::Keeper;
 
 /// About a million spans. Every report reads the open log, so this bounds their extra time.
-const SEAL_BYTES: u64 = 12 << 20;
+const SEAL_EVENT_BYTES: usize = 12 << 20;
+/// With names and shapes. Each batch repeats them, and so would each part if they made it small.
+const SEAL_BYTES: u64 = 64 << 20;
 const SEAL_AFTER_QUIET: Duration = Duration::from_secs(10);
 const UPKEEP_INTERVAL: Duration = Duration::from_secs(5);
 
 struct OpenLog {
     log: Log,
     end: u64,
+    event_bytes: usize,
     created: Instant,
     written: Instant,
 }
@@ -98,7 +102,8 @@ impl Writer {
     /// Call after appending, and every second or so.
     pub fn seal_if_due(&mut self) {
         let is_due = |open: &OpenLog| {
-            open.end >= SEAL_BYTES
+            open.event_bytes >= SEAL_EVENT_BYTES
+                || open.end >= SEAL_BYTES
                 || open.created.elapsed() >= self.store.limits.seal_after
                 || open.written.elapsed() >= SEAL_AFTER_QUIET
         };
@@ -160,7 +165,9 @@ fn write(store: &Store, slot: &mut Option<OpenLog>, envelopes: &[&Envelope]) -> 
     let now = Instant::now();
     let open = match slot.take() {
         Some(open) => open,
-        None => OpenLog { log: store.create_log()?, end: 0, created: now, written: now },
+        None => {
+            OpenLog { log: store.create_log()?, end: 0, event_bytes: 0, created: now, written: now }
+        }
     };
     let Log { path, file, .. } = &open.log;
     let end = envelopes
@@ -169,7 +176,8 @@ fn write(store: &Store, slot: &mut Option<OpenLog>, envelopes: &[&Envelope]) -> 
         .at(path)?;
     // A log that someone has deleted still takes writes, but nobody would ever read them.
     file.sync_data().and_then(|()| path.metadata()).at(path)?;
-    *slot = Some(OpenLog { end, written: now, ..open });
+    let event_bytes = open.event_bytes + envelopes.iter().copied().map(event_bytes).sum::<usize>();
+    *slot = Some(OpenLog { end, event_bytes, written: now, ..open });
     Ok(())
 }
 
