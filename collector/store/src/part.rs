@@ -154,7 +154,8 @@ impl Part {
             Source::Memory(tables) => return Ok(tables.activities.clone()),
             Source::Commit(commit) => commit,
         };
-        let rows = self.rows(commit, "activities")?.into_iter().map(ActivityRow::into_parts);
+        let rows =
+            self.rows(commit, "activities", |_| true)?.into_iter().map(ActivityRow::into_parts);
         let rows: Vec<_> = rows.collect();
         let is_sound = rows.iter().all(|(_, totals)| totals.is_consistent());
         if is_sound { Ok(rows) } else { Err(commit.set_aside(&self.outline, "activities")) }
@@ -200,8 +201,11 @@ impl Part {
         self.table("sites", |tables| &tables.sites, |site| self.has_site(site.site))
     }
 
-    pub fn samples(&self) -> Result<Cow<'_, [Sample]>> {
-        self.table("samples", |tables| &tables.samples, |sample| self.has_site(sample.site))
+    /// All those in the window, and maybe others.
+    pub fn samples(&self, window: Window) -> Result<Cow<'_, [Sample]>> {
+        let is_sound = |sample: &Sample| self.has_site(sample.site);
+        let keep = |sample: &Sample| sample.time_ns.is_none_or(|at| window.holds(at));
+        self.some_of("samples", |tables| &tables.samples, is_sound, keep)
     }
 
     /// The samples, some of which may be added up across their times.
@@ -227,21 +231,41 @@ impl Part {
         in_memory: fn(&Tables) -> &[T],
         is_sound: impl Fn(&T) -> bool,
     ) -> Result<Cow<'_, [T]>> {
+        self.some_of(table, in_memory, is_sound, |_| true)
+    }
+
+    /// It may have other rows besides those to `keep`.
+    fn some_of<T: Row + Clone>(
+        &self,
+        table: &str,
+        in_memory: fn(&Tables) -> &[T],
+        is_sound: impl Fn(&T) -> bool,
+        keep: impl Fn(&T) -> bool,
+    ) -> Result<Cow<'_, [T]>> {
         match &self.source {
             Source::Memory(tables) => Ok(in_memory(tables).into()),
-            Source::Commit(commit) => match self.rows(commit, table)? {
+            Source::Commit(commit) => match self.rows(commit, table, keep)? {
                 rows if rows.iter().all(is_sound) => Ok(rows.into()),
                 _ => Err(commit.set_aside(&self.outline, table)),
             },
         }
     }
 
-    fn rows<T: Row>(&self, commit: &Shelved, table: &str) -> Result<Vec<T>> {
-        let Some((path, contents)) = commit.contents(&self.outline, table)? else {
-            return Ok(Vec::new());
-        };
-        let rows = read_rows(&path, contents)?;
-        let is_whole = rows.len() as u64 == self.outline.rows(table);
-        if is_whole { Ok(rows) } else { Err(commit.set_aside(&self.outline, table)) }
+    fn rows<T: Row>(
+        &self,
+        commit: &Shelved,
+        table: &str,
+        keep: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>> {
+        let (mut kept, mut count) = (Vec::new(), 0);
+        if let Some((path, contents)) = commit.contents(&self.outline, table)? {
+            read_rows(&path, contents, |mut rows| {
+                count += rows.len() as u64;
+                rows.retain(&keep);
+                if kept.is_empty() { kept = rows } else { kept.append(&mut rows) }
+            })?;
+        }
+        let is_whole = count == self.outline.rows(table);
+        if is_whole { Ok(kept) } else { Err(commit.set_aside(&self.outline, table)) }
     }
 }

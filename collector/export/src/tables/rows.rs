@@ -189,7 +189,7 @@ fn samples(scope: &Scope, visit: Visit) -> Result<()> {
     for view in scope.views_in(scope.window) {
         let sites = view.part.sites()?;
         let names: Vec<_> = sites.iter().map(|site| scope.name(&site.function)).collect();
-        for sample in view.part.samples()?.iter() {
+        for sample in view.part.samples(scope.window)?.iter() {
             let (site, (name, matches)) =
                 (&sites[sample.site as usize], &names[sample.site as usize]);
             if *matches

@@ -45,22 +45,13 @@ row! {
     }
 }
 
-/// Within one process.
+/// A graph's node, within one process.
 #[derive(PartialEq, Eq, Hash)]
 enum Key<'a> {
     /// `node` is 0 for a graph that was traced whole.
-    Numbered {
-        graph: u32,
-        node: u64,
-    },
+    Numbered { graph: u32, node: u64 },
     /// The recording has no ids, so a node is the nth such kernel in a graph launch.
-    Inferred {
-        work: Work<'a>,
-        nth: u32,
-    },
-    Occurrence {
-        serial: u64,
-    },
+    Inferred { work: Work<'a>, nth: u32 },
 }
 
 type Work<'a> = (Kind, ByAddress<'a>, Option<Launch>);
@@ -102,7 +93,9 @@ impl<'a> Repeats<'a> {
 }
 
 pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
-    let (mut nodes, mut repeats, mut all_ns) = (HashMap::default(), Repeats::default(), 0);
+    // Apart, as there are far more occurrences and their key is far smaller.
+    let (mut in_graphs, mut occurrences) = (HashMap::default(), HashMap::default());
+    let (mut repeats, mut all_ns) = (Repeats::default(), 0);
     let has_nodes = scope.has_launchers(&FRAMES)?
         || scope.has(Side::Host, scope.launching_window(), is_graph_launch)?
         || scope
@@ -118,27 +111,25 @@ pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
         all_ns += work.span.duration_ns;
         let in_graph = repeats.graph_key(&work).filter(|_| options.by != Some(By::Operator));
         let in_operator = work.frame.as_ref().filter(|_| options.by != Some(By::Graph));
-        let in_operator = in_operator
-            .map(|frame| (Key::Occurrence { serial: frame.serial }, frame.item, frame.start_ns));
-        if let Some((key, item, start_ns)) =
-            in_graph.map(|key| (key, work.item, work.span.start_ns)).or(in_operator)
-        {
-            let node = nodes.entry((item.member, key)).or_insert(Node {
-                item,
-                start_ns,
-                total_ns: 0,
-                count: 0,
-            });
-            node.total_ns += work.span.duration_ns;
-            node.count += 1;
-        }
+        let new = |item, start_ns| Node { item, start_ns, total_ns: 0, count: 0 };
+        let node = match (in_graph, in_operator) {
+            (Some(key), _) => in_graphs
+                .entry((work.item.member, key))
+                .or_insert(new(work.item, work.span.start_ns)),
+            (None, Some(frame)) => occurrences
+                .entry((frame.item.member, frame.serial))
+                .or_insert(new(frame.item, frame.start_ns)),
+            (None, None) => continue,
+        };
+        node.total_ns += work.span.duration_ns;
+        node.count += 1;
     }
-    let inferred = nodes.keys().any(|(_, key)| matches!(key, Key::Inferred { .. }));
-    let total = nodes.len() as u64;
-    let ranked =
-        nodes.into_values().k_smallest_relaxed_by_key(scope.limit.min(total as usize), |node| {
-            (Reverse(node.total_ns), node.start_ns, node.item.member, &*node.item.name.raw)
-        });
+    let inferred = in_graphs.keys().any(|(_, key)| matches!(key, Key::Inferred { .. }));
+    let total = (in_graphs.len() + occurrences.len()) as u64;
+    let nodes = in_graphs.into_values().chain(occurrences.into_values());
+    let ranked = nodes.k_smallest_relaxed_by_key(scope.limit.min(total as usize), |node| {
+        (Reverse(node.total_ns), node.start_ns, node.item.member, &*node.item.name.raw)
+    });
     let rows = ranked.map(move |Node { item, start_ns, total_ns, count }| NodeRow {
         name: item.title().into(),
         short_name: item.short_title(),

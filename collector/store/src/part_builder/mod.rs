@@ -140,7 +140,7 @@ impl PartBuilder {
             self.site(Site { function, reason, ..*site })
         });
         let sites: Vec<_> = sites.collect();
-        for sample in part.samples()?.iter() {
+        for sample in part.samples(Window::ALL)?.iter() {
             self.add_sample(Sample { site: sites[sample.site as usize], ..*sample });
         }
         part.readings()?.iter().for_each(|reading| self.add_reading(reading.clone()));

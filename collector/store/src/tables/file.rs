@@ -101,10 +101,10 @@ pub fn write_rows<T: Row>(path: &Path, rows: &[T]) -> Result<Checksum> {
     save(path, rows.len(), &writer.into_inner().at(path)?)
 }
 
-pub fn read_rows<T: Row>(path: &Path, contents: Bytes) -> Result<Vec<T>> {
-    let mut rows = Vec::new();
+/// Gives the rows a group at a time, so that a reader who keeps few never holds them all.
+pub fn read_rows<T: Row>(path: &Path, contents: Bytes, mut take: impl FnMut(Vec<T>)) -> Result<()> {
     for batch in open(path, contents, T::to_batch(&[]).schema())?.build().at(path)? {
-        rows.append(&mut T::from_batch(&batch.at(path)?));
+        take(T::from_batch(&batch.at(path)?));
     }
-    Ok(rows)
+    Ok(())
 }
