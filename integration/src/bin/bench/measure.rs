@@ -32,6 +32,8 @@ impl Display for Cost {
 
 impl Cost {
     pub fn of(command: &mut Command) -> Result<Self> {
+        // A child's peak starts at its parent's, so bring ours down to what we hold now.
+        std::fs::write("/proc/self/clear_refs", "5")?;
         let started = Instant::now();
         let used = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?.wait4()?;
         ensure!(used.status.success(), "{command:?} failed");

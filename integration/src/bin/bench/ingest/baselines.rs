@@ -98,13 +98,13 @@ fn shape_row((process, shape): (u64, Shape)) -> [i64; 17] {
 }
 
 /// Decodes, checksums, writes and syncs each batch once, with no socket and no Parquet. Unless they
-/// come slowly, as many share a sync as the collector lets wait.
+/// come slowly, as many of a process's share a sync as the collector lets wait.
 pub fn floor(path: &Path, envelopes: &[Envelope], is_slow: bool) -> Result<()> {
     let (file, mut end, mut synced) = (File::create(path)?, 0, 0);
     for envelope in envelopes {
-        std::hint::black_box(envelope.open()?);
+        let is_last = std::hint::black_box(envelope.open()?).last;
         end = journal::append(&file, end, envelope)?;
-        if is_slow || end - synced >= MAX_BATCH_BYTES as u64 {
+        if is_slow || is_last || end - synced >= MAX_BATCH_BYTES as u64 {
             file.sync_data()?;
             synced = end;
         }

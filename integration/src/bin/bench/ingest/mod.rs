@@ -26,7 +26,7 @@ fn cpu_time(who: UsageWho) -> Result<Duration> {
     Ok(Duration::from_micros((used.user_time() + used.system_time()).num_microseconds() as u64))
 }
 
-pub fn cpu_ns(who: UsageWho, work: impl FnOnce() -> Result<()>) -> Result<f64> {
+fn cpu_ns(who: UsageWho, work: impl FnOnce() -> Result<()>) -> Result<f64> {
     let before = cpu_time(who)?;
     work()?;
     Ok((cpu_time(who)? - before).as_nanos() as f64)

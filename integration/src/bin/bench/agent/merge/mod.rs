@@ -5,6 +5,7 @@ mod ordered;
 
 use std::hash::{BuildHasher, RandomState};
 use std::hint::black_box;
+use std::time::Instant;
 
 use anyhow::{Result, ensure};
 use gpuagent_proto::BatchBuilder;
@@ -12,17 +13,15 @@ use gpuagent_sim::replay::PcRecords;
 use gpuagent_stalls::{CubinName, Reasons, Source, StallTable};
 use input::{Input, Record};
 use itertools::izip;
-use nix::sys::resource::UsageWho;
 
 use super::Spread;
 use crate::Bench;
-use crate::ingest::cpu_ns;
 use crate::measure::{Row, Target};
 
 const RECORDING: &str = "pcsampling/daxpy_4buffers_pcsampling.oracle_decoded.tsv";
 /// As the agent asks of CUPTI.
 const PCS_PER_BUFFER: usize = 1024;
-const ROUNDS: usize = 3;
+const ROUNDS: usize = 7;
 
 /// `built` takes each batch out of the builder.
 fn merge(input: &Input, records: &[Record], mut built: impl FnMut(&mut BatchBuilder)) {
@@ -44,12 +43,11 @@ fn merge(input: &Input, records: &[Record], mut built: impl FnMut(&mut BatchBuil
     built(&mut builder);
 }
 
-fn ns_a_record(input: &Input, merge: impl Fn(&[Record])) -> Result<f64> {
-    let ns = cpu_ns(UsageWho::RUSAGE_THREAD, || {
-        input.batches.iter().for_each(|records| merge(records));
-        Ok(())
-    })?;
-    Ok(ns / input.batches.iter().map(Vec::len).sum::<usize>() as f64)
+/// By the clock, as the kernel counts a thread's time in steps that are too coarse for this.
+fn ns_a_record(input: &Input, merge: impl Fn(&[Record])) -> f64 {
+    let started = Instant::now();
+    input.batches.iter().for_each(|records| merge(records));
+    started.elapsed().as_nanos() as f64 / input.batches.iter().map(Vec::len).sum::<usize>() as f64
 }
 
 fn ensure_same_rows(input: &Input) -> Result<()> {
@@ -84,8 +82,8 @@ pub fn run(bench: &Bench) -> Result<()> {
         let (input, mut ours, mut theirs) = (Input::new(&recorded, pcs), Vec::new(), Vec::new());
         ensure_same_rows(&input)?;
         for _ in 0..ROUNDS {
-            ours.push(ns_a_record(&input, |records| merge(&input, records, discard))?);
-            theirs.push(ns_a_record(&input, |records| ordered::merge(&input, records, discard))?);
+            ours.push(ns_a_record(&input, |records| merge(&input, records, discard)));
+            theirs.push(ns_a_record(&input, |records| ordered::merge(&input, records, discard)));
         }
         let (ours, theirs) = (Spread::of(ours), Spread::of(theirs));
         let ratio = theirs.median / ours.median;
