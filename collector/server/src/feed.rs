@@ -37,8 +37,8 @@ impl Feed {
             let _ = self.viewers.send(Arc::downgrade(&group));
             backlog.push_back((group, bytes));
         }
-        let mut excess =
-            backlog.iter().map(|entry| entry.1).sum::<usize>().saturating_sub(BYTES_BUFFERED);
+        let room = if self.viewers.receiver_count() > 0 { BYTES_BUFFERED } else { BACKLOG_BYTES };
+        let mut excess = backlog.iter().map(|entry| entry.1).sum::<usize>().saturating_sub(room);
         while let Some((_, bytes)) =
             backlog.pop_front_if(|(group, _)| excess > 0 || group[0].at.elapsed() >= MEMORY)
         {

@@ -86,7 +86,9 @@ impl LiveDevice {
         if self.known_from_ns == i64::MAX {
             self.known_from_ns = intervals.first().map_or(i64::MAX, |first| first.0);
         }
-        self.union.add(&intervals);
+        // The union is rebuilt from the first of them on, so what is long past must stay out.
+        let past = intervals.iter().take_while(|&&(_, end_ns)| end_ns < self.known_from_ns).count();
+        self.union.add(&intervals[past..]);
         self.updates.push_back(Heard {
             at,
             update,
