@@ -11,6 +11,8 @@ use wait4::Wait4;
 /// Repeats stop after this long, so that a slow peer runs once.
 const REPEAT_FOR: Duration = Duration::from_secs(3);
 const MAX_REPEATS: usize = 9;
+/// For ten times the input, with room for caches that it no longer fits.
+pub const GROWTH: Target = Target::AtMost(12.0);
 pub const MIB: f64 = (1 << 20) as f64;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -58,11 +60,11 @@ pub fn median_within(time: Duration, mut attempt: impl FnMut() -> Result<Cost>) 
     Ok(costs[costs.len() / 2])
 }
 
-pub fn bytes_in(folder: &Path) -> u64 {
-    let files = walkdir::WalkDir::new(folder)
-        .into_iter()
-        .flatten()
-        .filter_map(|entry| entry.metadata().ok());
+/// Of the files whose names end so.
+pub fn bytes_in(folder: &Path, ending: &str) -> u64 {
+    let files = walkdir::WalkDir::new(folder).into_iter().flatten();
+    let files = files.filter(|entry| entry.file_name().to_string_lossy().ends_with(ending));
+    let files = files.filter_map(|entry| entry.metadata().ok());
     files.filter(|file| file.is_file()).map(|file| file.len()).sum()
 }
 

@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 use repeat::Repeat;
 
-use crate::measure::{Cost, Row, Target, median};
+use crate::measure::{Cost, GROWTH, Row, median};
 use crate::{Bench, peers};
 
 const GAUSSIAN: &str = "nsys/v2022.4_rtx3090_gaussian.sqlite.gz";
@@ -69,7 +69,7 @@ pub fn run(bench: &Bench) -> Result<()> {
         let ((small_mb, small), (large_mb, large)) = (time(usual)?, time(usual * 10)?);
         Row::new(format!("Import and summary, {what}, {small_mb:.0} MB"), small)
             .beside(&format!("{large_mb:.0} MB"), large)
-            .target(large.wall.div_duration_f64(small.wall), "times as long", Target::AtMost(10.0))
+            .target(large.wall.div_duration_f64(small.wall), "times as long", GROWTH)
             .show();
     }
     Ok(())

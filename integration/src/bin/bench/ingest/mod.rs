@@ -80,8 +80,10 @@ fn measure(bench: &Bench, what: &str, workload: &Workload) -> Result<()> {
 }
 
 fn show_size(what: &str, sandbox: &Sandbox) {
-    let (bytes, events) = (bytes_in(&sandbox.data()), sandbox.total("runs", "gpu_records"));
+    let (bytes, events) = (bytes_in(&sandbox.data(), ""), sandbox.total("runs", "gpu_records"));
     let (row, each) = (Row::new(what, format!("{bytes} bytes")), bytes as f64 / events as f64);
+    let alone = bytes_in(&sandbox.data(), ".gpu.parquet") as f64 / events as f64;
+    let row = row.beside("each without rollups, names or manifests", format!("{alone:.2}"));
     match events {
         MANY_EVENTS.. => row.target(each, "each", Target::AtMost(6.0)).show(),
         _ => row.beside("each, in too short a run for the target", format!("{each:.2}")).show(),

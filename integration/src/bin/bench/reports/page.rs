@@ -7,8 +7,7 @@ use gpuagent_integration::{Sandbox, Site};
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::scaling::MOST_GROWTH;
-use crate::measure::{Row, Target};
+use crate::measure::{GROWTH, Row, Target};
 
 const QUESTIONS: &str = include_str!("../../../../../collector/web/page/questions.json");
 /// A wide window on a laptop.
@@ -56,7 +55,7 @@ pub fn views(sizes: &[Sandbox; 2], kernel: &str) -> Result<()> {
         let (usual, large) = (median(&sites[0])?, median(&sites[1])?);
         Row::new(format!("  the page's {question}"), format!("{usual:.1?}"))
             .beside("then", format!("{large:.1?}"))
-            .target(large.div_duration_f64(usual), "times as long", Target::AtMost(MOST_GROWTH))
+            .target(large.div_duration_f64(usual), "times as long", GROWTH)
             .show();
     }
     Ok(())

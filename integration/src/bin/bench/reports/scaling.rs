@@ -8,12 +8,10 @@ use gpuagent_integration::Sandbox;
 use super::stores::Stores;
 use super::{REPORTS, on_one_second, page};
 use crate::Bench;
-use crate::measure::{Cost, Row, Target, median_within};
+use crate::measure::{Cost, GROWTH, Row, median_within};
 
 /// There are many rows, and most take a few milliseconds.
 const REPEAT_FOR: Duration = Duration::from_millis(150);
-/// For ten times the input, with room for caches that it no longer fits.
-pub const MOST_GROWTH: f64 = 12.0;
 const OTHERS: [&str; 16] = [
     "kernels --detail",
     "summary --kernel stage",
@@ -48,7 +46,7 @@ fn compare(title: &str, [usual, large]: &[Sandbox; 2], commands: &[&str]) -> Res
         let (usual, large) = (time(usual, words)?, time(large, words)?);
         let growth = large.wall.div_duration_f64(usual.wall);
         let row = Row::new(format!("  {words}"), usual).beside("then", large);
-        row.target(growth, "times as long", Target::AtMost(MOST_GROWTH)).show();
+        row.target(growth, "times as long", GROWTH).show();
     }
     Ok(())
 }
