@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, unbounded};
-use gpuagent_proto::{Batch, Envelope, MAX_BATCH_BYTES};
+use gpuagent_proto::{Envelope, MAX_BATCH_BYTES};
 use gpucollector_reports::live::Arrival;
 use gpucollector_store::{Store, Writer};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
@@ -31,7 +31,7 @@ pub struct Route {
 
 struct Submission {
     envelope: Envelope,
-    batch: Batch,
+    arrival: Arc<Arrival>,
     route: Route,
     stored: oneshot::Sender<Result<(), Status>>,
     _room: OwnedSemaphorePermit,
@@ -46,6 +46,7 @@ enum Job {
 pub struct Committer {
     jobs: Sender<Job>,
     room: Arc<Semaphore>,
+    feed: Feed,
     metrics: Metrics,
 }
 
@@ -66,21 +67,26 @@ impl Committer {
     pub fn start(store: Store, feed: Feed, metrics: Metrics) -> Self {
         let (jobs, queue) = unbounded();
         let room = Arc::new(Semaphore::new(QUEUE_BYTES));
-        let committer = Self { jobs, room, metrics: metrics.clone() };
+        let committer = Self { jobs, room, feed: feed.clone(), metrics: metrics.clone() };
         std::thread::spawn(move || work(Writer::new(store), &queue, &feed, &metrics));
         committer
     }
 
     pub async fn submit(&self, envelope: Envelope, route: Route) -> Result<Receipt, Status> {
-        let bytes = envelope.batch.len().clamp(LEAST_BYTES, QUEUE_BYTES) as u32;
-        let _room = self.room.clone().acquire_many_owned(bytes).await.map_err(stopping)?;
+        let bytes = envelope.batch.len().clamp(LEAST_BYTES, QUEUE_BYTES);
+        let _room = self.room.clone().acquire_many_owned(bytes as u32).await.map_err(stopping)?;
         let batch = envelope.open().map_err(|error| {
             self.metrics.count(Fate::Invalid);
             Status::invalid_argument(error.to_string())
         })?;
+        let (run, process) = (envelope.run, envelope.stream);
+        let arrival = Arc::new(Arrival { at: Instant::now(), run, process, batch });
+        if route.is_live {
+            self.feed.publish(&arrival, envelope.sequence, bytes);
+        }
         let (stored, receipt) = oneshot::channel();
         self.jobs
-            .send(Job::Append(Box::new(Submission { envelope, batch, route, stored, _room })))
+            .send(Job::Append(Box::new(Submission { envelope, arrival, route, stored, _room })))
             .map_err(stopping)?;
         Ok(Receipt(receipt))
     }
@@ -101,7 +107,7 @@ impl Committer {
 }
 
 fn work(mut writer: Writer, queue: &Receiver<Job>, feed: &Feed, metrics: &Metrics) {
-    let mut awaited = Vec::new();
+    let (mut awaited, mut tidied) = (Vec::new(), Instant::now());
     loop {
         let tick = if awaited.is_empty() { TICK } else { TICK_WHILE_AWAITED };
         let first = match queue.recv_timeout(tick) {
@@ -115,7 +121,11 @@ fn work(mut writer: Writer, queue: &Receiver<Job>, feed: &Feed, metrics: &Metric
                 Job::Seal { then_stop, done } => seals.push((then_stop, done)),
             }
         }
-        commit(&mut writer, group, feed, metrics);
+        commit(&mut writer, group, metrics);
+        if tidied.elapsed() >= TICK {
+            feed.forget_the_old();
+            tidied = Instant::now();
+        }
         for (then_stop, done) in seals {
             if then_stop {
                 writer.seal_and_wait();
@@ -131,7 +141,7 @@ fn work(mut writer: Writer, queue: &Receiver<Job>, feed: &Feed, metrics: &Metric
     }
 }
 
-fn commit(writer: &mut Writer, group: Vec<Submission>, feed: &Feed, metrics: &Metrics) {
+fn commit(writer: &mut Writer, group: Vec<Submission>, metrics: &Metrics) {
     let envelopes: Vec<_> = group.iter().map(|submission| submission.envelope.clone()).collect();
     let rerouted = group.iter().filter(|submission| submission.route.is_new);
     for run in rerouted.map(|submission| submission.envelope.run).collect::<BTreeSet<_>>() {
@@ -140,20 +150,17 @@ fn commit(writer: &mut Writer, group: Vec<Submission>, feed: &Feed, metrics: &Me
     }
     let outcome = writer.append(&envelopes);
 
-    let (at, mut arrivals) = (Instant::now(), Vec::new());
-    for (index, Submission { envelope, batch, route, stored, .. }) in group.into_iter().enumerate()
+    let now = Instant::now();
+    for (index, Submission { envelope, arrival, route, stored, .. }) in
+        group.into_iter().enumerate()
     {
         match outcome.as_ref().map(|are_new| are_new[index]) {
-            Ok(true) => metrics.add(&envelope, &batch, route.is_live, at),
+            Ok(true) => metrics.add(&envelope, &arrival.batch, route.is_live, now),
             Ok(false) => metrics.count(Fate::Repeated),
             Err(_) => metrics.count(Fate::Deferred),
-        }
-        if route.is_live && outcome.as_ref().is_ok_and(|are_new| are_new[index]) {
-            arrivals.push(Arrival { at, run: envelope.run, process: envelope.stream, batch });
         }
         let _ = stored.send(
             outcome.as_ref().map(drop).map_err(|error| Status::unavailable(error.to_string())),
         );
     }
-    feed.publish(arrivals, envelopes.iter().map(|envelope| envelope.batch.len()).sum());
 }

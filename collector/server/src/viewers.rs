@@ -104,15 +104,15 @@ async fn follow(
     frames: mpsc::Sender<Bytes>,
     mut tell: impl FnMut(&mut Live) -> Option<Bytes>,
 ) {
-    let (backlog, mut groups) = feed.subscribe();
-    backlog.into_iter().for_each(|group| group.iter().for_each(|arrival| live.add(arrival)));
+    let (backlog, mut arrivals) = feed.subscribe();
+    backlog.into_iter().for_each(|arrival| live.add(&arrival));
     let mut ticks = tokio::time::interval(interval.clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL));
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         tokio::select! {
             () = frames.closed() => return,
-            group = groups.recv() => match group.map(|group| group.upgrade()) {
-                Ok(Some(group)) => group.iter().for_each(|arrival| live.add(arrival)),
+            arrival = arrivals.recv() => match arrival.map(|arrival| arrival.upgrade()) {
+                Ok(Some(arrival)) => live.add(&arrival),
                 Ok(None) | Err(RecvError::Lagged(_)) => live.missed_batches(Instant::now()),
                 Err(RecvError::Closed) => return,
             },

@@ -17,7 +17,7 @@ use crate::{Name, notes};
 
 const DEFAULT_KERNELS: usize = 10;
 const FELL_BEHIND: &str =
-    "This view fell behind and skipped some batches. They are stored all the same.";
+    "This view fell behind and skipped some batches. That does not keep them from being stored.";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Frame {

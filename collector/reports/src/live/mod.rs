@@ -39,7 +39,7 @@ pub struct Options {
     pub selector: Selector,
 }
 
-/// A batch that has just been stored.
+/// A batch that has just come, and is about to be stored.
 pub struct Arrival {
     pub at: Instant,
     pub run: u64,
