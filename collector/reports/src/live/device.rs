@@ -86,6 +86,10 @@ impl LiveDevice {
         if self.known_from_ns == i64::MAX {
             self.known_from_ns = intervals.first().map_or(i64::MAX, |first| first.0);
         }
+        let last_end_ns = intervals.iter().map(|interval| interval.1).max();
+        if let Some(end_ns) = last_end_ns {
+            self.forget_before(end_ns - MEMORY.as_nanos() as i64);
+        }
         // The union is rebuilt from the first of them on, so what is long past must stay out.
         let past = intervals.iter().take_while(|&&(_, end_ns)| end_ns < self.known_from_ns).count();
         self.union.add(&intervals[past..]);
@@ -95,7 +99,7 @@ impl LiveDevice {
             intervals: intervals.len(),
             first_start_ns: intervals.first().map(|first| first.0),
             last_start_ns: intervals.last().map(|last| last.0),
-            last_end_ns: intervals.iter().map(|interval| interval.1).max(),
+            last_end_ns,
         });
         while self.updates.iter().map(|heard| heard.intervals).sum::<usize>() > MAX_INTERVALS {
             self.forget_one();
@@ -104,9 +108,13 @@ impl LiveDevice {
 
     fn forget_one(&mut self) {
         if let Some(last_ns) = self.updates.pop_front().and_then(|heard| heard.last_start_ns) {
-            self.known_from_ns = self.known_from_ns.max(last_ns + 1);
-            self.union.forget_before(self.known_from_ns);
+            self.forget_before(last_ns + 1);
         }
+    }
+
+    fn forget_before(&mut self, time_ns: i64) {
+        self.known_from_ns = self.known_from_ns.max(time_ns);
+        self.union.forget_before(self.known_from_ns);
     }
 
     /// False once nothing is left.
