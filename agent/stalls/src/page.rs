@@ -38,14 +38,14 @@ pub struct Page {
 }
 
 impl Page {
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, slot: u8, counts: impl Iterator<Item = (Counter, u32)>) {
-        self.low_parts.extend(counts.map(|(counter, samples)| {
+        for (counter, samples) in counts {
             if samples >> LOW_BITS != 0 {
                 self.high_parts.push(Count::new(slot, counter, samples >> LOW_BITS));
             }
-            Count::new(slot, counter, samples)
-        }));
+            self.low_parts.push(Count::new(slot, counter, samples));
+        }
     }
 
     pub fn most_rows(&self) -> usize {

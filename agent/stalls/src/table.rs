@@ -41,7 +41,27 @@ struct Function {
 #[derive(Default)]
 struct Stalls {
     time_ns: i64,
-    pages: HashMap<u64, Page>,
+    pages: IndexMap<u64, Page, RandomState>,
+    /// The position of the page that was last added to.
+    last: usize,
+}
+
+impl Stalls {
+    /// Most functions fit one, and then nothing is hashed.
+    #[inline]
+    fn page(&mut self, first: u64) -> &mut Page {
+        if self.pages.get_index(self.last).is_none_or(|(&known, _)| known != first) {
+            self.turn_to(first);
+        }
+        &mut self.pages[self.last]
+    }
+
+    #[inline(never)]
+    fn turn_to(&mut self, first: u64) {
+        let entry = self.pages.entry(first);
+        self.last = entry.index();
+        entry.or_default();
+    }
 }
 
 #[derive(Default)]
@@ -122,7 +142,7 @@ impl Intake<'_> {
             _ => self.turn_to(function, describe),
         };
         let (first, slot) = locate(offset);
-        let page = self.table.functions[index].pages.entry(first).or_default();
+        let page = self.table.functions[index].page(first);
         let before = page.heap_bytes();
         // A total is kept as no samples, which is quicker than leaving it out.
         let stall = |(index, samples)| Some((self.source.reasons.counter(index)?, samples));
