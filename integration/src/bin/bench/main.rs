@@ -10,9 +10,10 @@ mod sql;
 mod stacks;
 mod tail;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Parser, ValueEnum};
 use gpuagent_integration::{Binaries, Sandbox};
 
@@ -66,24 +67,31 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let recordings =
         gpuagent_sim::recordings().context("the benchmarks are built from the recordings")?;
+    let [group] = options.groups[..] else { return run_each_apart(&options) };
     let bench =
         Bench { binaries: Binaries::beside_this_program()?, recordings, stores: options.stores };
     println!("All GPU work is simulated or replayed: these are the costs on the host alone.");
-    for group in Group::value_variants()
-        .iter()
-        .filter(|group| options.groups.is_empty() || options.groups.contains(group))
-    {
+    match group {
+        Group::Agent => agent::run(&bench),
+        Group::Stacks => stacks::run(&bench),
+        Group::Ingest => ingest::run(&bench),
+        Group::Tail => tail::run(&bench),
+        Group::Reports => reports::run(&bench, options.events),
+        Group::Sql => sql::run(&bench),
+        Group::Scaling => reports::scaling::run(&bench),
+        Group::Import => import::run(&bench),
+    }
+}
+
+/// A child's peak memory is never below its parent's, so no group may leave its own to the next.
+fn run_each_apart(options: &Options) -> Result<()> {
+    let groups = if options.groups.is_empty() { Group::value_variants() } else { &options.groups };
+    for name in groups.iter().filter_map(Group::to_possible_value) {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.arg(name.get_name()).arg(format!("--events={}", options.events));
+        command.args(options.stores.iter().flat_map(|folder| [Path::new("--stores"), folder]));
+        ensure!(command.status()?.success(), "`{}` failed", name.get_name());
         println!();
-        match group {
-            Group::Agent => agent::run(&bench),
-            Group::Stacks => stacks::run(&bench),
-            Group::Ingest => ingest::run(&bench),
-            Group::Tail => tail::run(&bench),
-            Group::Reports => reports::run(&bench, options.events),
-            Group::Sql => sql::run(&bench),
-            Group::Scaling => reports::scaling::run(&bench),
-            Group::Import => import::run(&bench),
-        }?;
     }
     Ok(())
 }

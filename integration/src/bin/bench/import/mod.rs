@@ -4,6 +4,7 @@ mod repeat;
 
 use std::path::Path;
 use std::process::Command;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use repeat::Repeat;
@@ -37,18 +38,36 @@ fn beside_peer(
     what: &str,
     file: &Path,
     (peer, mut command, at_least): (&str, Command, f64),
-) -> Result<()> {
+) -> Result<Row> {
     command.arg(file);
     let (ours, theirs) = (import_and_summary(bench, file)?, median(|| Cost::of(&mut command))?);
     let row = Row::new(format!("Import and summary, {what}"), ours).beside(peer, theirs);
-    row.times(theirs.wall.div_duration_f64(ours.wall), at_least).show();
-    Ok(())
+    Ok(row.times(theirs.wall.div_duration_f64(ours.wall), at_least))
+}
+
+/// What SQLite takes to give the numbers of an export's kernels and calls, with no names.
+fn reading_alone(export: &Path) -> Result<Duration> {
+    const QUERIES: [&str; 2] = [
+        "SELECT start, end, globalTid, correlationId, nameId FROM CUPTI_ACTIVITY_KIND_RUNTIME",
+        "SELECT start, end, globalPid, deviceId, contextId, streamId, correlationId, demangledName,
+            gridX, gridY, gridZ, blockX, blockY, blockZ, registersPerThread, staticSharedMemory,
+            dynamicSharedMemory FROM CUPTI_ACTIVITY_KIND_KERNEL",
+    ];
+    let (started, database) = (Instant::now(), rusqlite::Connection::open(export)?);
+    for query in QUERIES {
+        let mut statement = database.prepare(query)?;
+        let (width, mut rows) = (statement.column_count(), statement.query([])?);
+        while let Some(row) = rows.next()? {
+            (0..width).try_for_each(|column| row.get_ref(column).map(drop))?;
+        }
+    }
+    Ok(started.elapsed())
 }
 
 pub fn run(bench: &Bench) -> Result<()> {
     for name in ["hta_a100_cudagraphs_nccl", "hta_v100_ns_resolution"] {
         let trace = bench.recordings.join(format!("kineto/{name}.json.gz"));
-        beside_peer(bench, name, &trace, ("HTA", peers::python("hta_breakdown.py")?, 10.0))?;
+        beside_peer(bench, name, &trace, ("HTA", peers::python("hta_breakdown.py")?, 10.0))?.show();
     }
     let scratch = bench.sandbox();
     let export = scratch.path("export.sqlite");
@@ -58,7 +77,9 @@ pub fn run(bench: &Bench) -> Result<()> {
         ("the same 100 times", GAUSSIAN, 100),
     ] {
         repeat::nsys(&bench.recordings.join(recording), times, &export)?;
-        beside_peer(bench, what, &export, ("nsys-ai", peers::nsys_ai_summary()?, 4.0))?;
+        beside_peer(bench, what, &export, ("nsys-ai", peers::nsys_ai_summary()?, 4.0))?
+            .beside("reading its rows alone", format!("{:.1?}", reading_alone(&export)?))
+            .show();
     }
     for (what, recording, repeat, usual) in FORMATS {
         let time = |times| -> Result<_> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use gpuagent_sim::replay::PcRecords;
+use gpuagent_stalls::{Reasons, Source};
 
 const PCS_PER_FUNCTION: usize = 250;
 const FUNCTIONS_PER_CUBIN: u64 = 16;
@@ -20,7 +21,7 @@ pub struct Record {
 }
 
 pub struct Input {
-    pub counters: Vec<(u16, String)>,
+    pub source: Source,
     pub names: Vec<String>,
     /// The records to merge for each batch.
     pub batches: Vec<Vec<Record>>,
@@ -53,7 +54,8 @@ impl Input {
             records
         };
         let batches = (0..LEAST_RECORDS.div_ceil(pcs * DRAINS)).map(batch).collect();
-        Self { counters: recorded.counters.clone(), names, batches, counts }
+        let source = Source { reasons: Reasons::new(&recorded.counters), ..Source::default() };
+        Self { source, names, batches, counts }
     }
 
     pub fn counts(&self, record: &Record) -> impl Iterator<Item = (u32, u32)> {

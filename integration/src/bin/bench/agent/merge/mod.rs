@@ -10,7 +10,7 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use gpuagent_proto::BatchBuilder;
 use gpuagent_sim::replay::PcRecords;
-use gpuagent_stalls::{CubinName, Reasons, Source, StallTable};
+use gpuagent_stalls::{CubinName, StallTable};
 use input::{Input, Record};
 use itertools::izip;
 
@@ -25,10 +25,9 @@ const ROUNDS: usize = 7;
 
 /// `built` takes each batch out of the builder.
 fn merge(input: &Input, records: &[Record], mut built: impl FnMut(&mut BatchBuilder)) {
-    let source = Source { reasons: Reasons::new(&input.counters), ..Source::default() };
     let mut table = StallTable::default();
     for buffer in records.chunks(PCS_PER_BUFFER) {
-        let mut intake = table.intake(&source, 0);
+        let mut intake = table.intake(&input.source, 0);
         for record @ &Record { cubin_crc: crc, function, offset, .. } in buffer {
             let describe = || (CubinName { crc, weak: false }, input.names[function].clone());
             intake.add((crc, function), describe, offset, input.counts(record));

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::input::{Input, Record};
 
 pub fn merge(input: &Input, records: &[Record], mut built: impl FnMut(&mut BatchBuilder)) {
-    let reasons = Reasons::new(&input.counters);
+    let reasons = &input.source.reasons;
     let mut map = BTreeMap::<_, Vec<(u8, [u64; 2])>>::new();
     for record in records {
         let sums = map.entry((record.cubin_crc, record.function, record.offset)).or_default();
