@@ -77,16 +77,20 @@ pub fn answer<'a>(scope: &'a Scope, &Options { pixels }: &Options) -> Result<Ans
         .par_iter()
         .map(|view| Ok(scope.items(view)?.iter().filter_map(place_of).collect::<BTreeSet<_>>()));
     let places: BTreeSet<_> = places.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
-    // Only these are read, as a fleet has thousands.
-    let shown = places.iter().copied().take(scope.limit).collect();
-    let by_view = views.into_par_iter().map(|it| blocks_in(scope, it, &shown, window, grain_ns));
+    // A fleet has thousands, so they are read only until enough have something in the window.
+    let (mut unread, mut width) = (places.into_iter(), scope.limit);
     let mut tracks = BTreeMap::<Place, Vec<Block>>::new();
-    for (place, blocks) in by_view.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
-        tracks.entry(place).or_default().extend(blocks);
+    while tracks.len() < scope.limit && unread.len() > 0 {
+        let next = unread.by_ref().take(width).collect();
+        let by_view = views.par_iter().map(|view| blocks_in(scope, view, &next, window, grain_ns));
+        for (place, blocks) in by_view.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
+            tracks.entry(place).or_default().extend(blocks);
+        }
+        width = width.saturating_mul(2);
     }
 
     let offset = |time_ns: i64| time_ns.saturating_sub(scope.origin_ns);
-    let total = (tracks.len() + places.len() - shown.len()) as u64;
+    let total = (tracks.len() + unread.len()) as u64;
     let mut names = IndexMap::<_, _, RandomState>::default();
     let row = |((member, track), blocks): (Place, Vec<Block<'a>>)| {
         let gpu = blocks.first().map(|(item, _)| item.gpu);
@@ -116,7 +120,7 @@ pub fn answer<'a>(scope: &'a Scope, &Options { pixels }: &Options) -> Result<Ans
             unobserved: pauses.map(|pause| [pause.start, pause.end].map(offset)).collect(),
         }
     };
-    let rows = tracks.into_iter().map(row).collect_vec();
+    let rows = tracks.into_iter().take(scope.limit).map(row).collect_vec();
     let names = names.into_values().map(|item| NameRow {
         name: item.title().into(),
         short_name: item.short_title(),
@@ -142,13 +146,14 @@ fn place_of(item: &Option<Arc<Item>>) -> Option<Place> {
 fn blocks_in<'a>(
     scope: &Scope,
     view: &'a View,
-    shown: &BTreeSet<Place>,
+    wanted: &BTreeSet<Place>,
     window: Window,
     grain_ns: u64,
 ) -> Result<Vec<(Place, Vec<Block<'a>>)>> {
     let items = scope.items(view)?;
     let mut places = IndexSet::<Place, RandomState>::default();
-    let number = |item| Some(places.insert_full(place_of(item).filter(|it| shown.contains(it))?).0);
+    let number =
+        |item| Some(places.insert_full(place_of(item).filter(|it| wanted.contains(it))?).0);
     let place_of: Vec<_> = items.iter().map(number).collect();
     let mut striper = Striper::new(grain_ns, places.len());
     let mut add = |stripe: Stripe| {

@@ -60,3 +60,14 @@ fn a_microsecond_of_a_day_shows_single_events_under_their_ranges() {
         answer["names"].as_array().unwrap().iter().map(|name| name["name"].as_str().unwrap());
     assert_eq!(names.collect_vec(), ["day", "noon", "a", "b"]);
 }
+
+#[test]
+fn a_limit_counts_only_the_tracks_that_have_something_in_the_window() {
+    let sandbox = Sandbox::default();
+    let kernel =
+        |stream| format!("kernel k stream={stream} start={}s duration=1ms\n", 1000 + stream);
+    sandbox.record(&format!("clock 1000s\n{}", (1..=9).map(kernel).join("")));
+    let answer = Site::start(&sandbox).ask("tracks?from=5500ms&limit=2");
+    let streams = answer["rows"].as_array().unwrap().iter().map(|row| &row["stream"]);
+    assert_eq!(streams.collect_vec(), [7, 8]);
+}
