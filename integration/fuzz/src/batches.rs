@@ -39,7 +39,7 @@ pub fn check(encoded: &[u8]) {
     let arrival = Arrival { at, run: 1, process: 1, batch };
     live.add(&arrival);
     live.add(&arrival);
-    live.frame(at);
+    live.frame(at, std::iter::empty());
 }
 
 /// Whatever the store has accepted, it must be able to report.
