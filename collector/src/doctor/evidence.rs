@@ -45,7 +45,8 @@ impl Work {
         let (mut work, snapshot) = (Self::default(), store.snapshot()?);
         for (run, _) in snapshot.runs()? {
             for part in snapshot.load(run)?.parts {
-                for (activity, totals) in part.activities()? {
+                let (activities, totals) = part.activities_and_totals()?;
+                for (activity, totals) in activities.iter().zip(totals) {
                     let kind = activity.shape.kind();
                     work.records += if kind.on_gpu() { totals.count } else { 0 };
                     work.kernel_ns += if kind == Kind::Kernel { totals.total_ns } else { 0 };

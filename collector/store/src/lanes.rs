@@ -19,7 +19,7 @@ fn sweep(tables: &Tables, cut: impl Fn((u64, u32)) -> (i64, i64)) -> Vec<Lane> {
     let mut sweeps = IndexMap::<(u64, u32), MixSweep, RandomState>::default();
     // A kernel's class takes a search of its name, which many activities share.
     let mut by_name = foldhash::HashMap::default();
-    let lanes = tables.activities.iter().map(|(activity, _)| {
+    let lanes = tables.activities.iter().map(|activity| {
         let Activity { shape, name, .. } = activity;
         let class = match shape.kind() == Kind::Kernel && shape.collective.is_none() {
             true => *by_name.entry(name.as_ptr()).or_insert_with(|| Class::of(shape, name)),
@@ -30,7 +30,7 @@ fn sweep(tables: &Tables, cut: impl Fn((u64, u32)) -> (i64, i64)) -> Vec<Lane> {
         Some((entry.index(), class, cut(seat))).inspect(|_| _ = entry.or_default())
     });
     let lanes: Vec<_> = lanes.collect();
-    for span in &tables.spans[Side::Gpu as usize] {
+    for span in tables.spans[Side::Gpu as usize].iter().flatten() {
         if let Some((lane, class, (from_ns, to_ns))) = lanes[span.shape as usize]
             && span.start_ns <= to_ns
             && span.end_ns() >= from_ns

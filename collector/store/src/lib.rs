@@ -42,7 +42,7 @@ mod tables;
 mod upkeep;
 mod writer;
 
-pub use chunks::Chunks;
+pub use chunks::{Chunks, Order};
 pub use commit::Draft;
 pub use cubins::CubinUpload;
 pub use error::{Error, Result};

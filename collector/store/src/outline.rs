@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::part::Window;
+use crate::part::{Side, Window};
 use crate::rollup::Mix;
 use crate::tables::Checksum;
 
@@ -32,12 +32,14 @@ pub struct Outline {
     pub number: u32,
     /// From the first thing in it to the last. Absent if nothing in it has a time.
     pub extent: Option<(i64, i64)>,
-    /// By [`Side`](crate::Side), whether or not they are rolled up.
-    pub spans: [u64; 2],
+    /// By [`Side`].
+    pub(crate) spans: Vec<u64>,
     pub samples: u64,
     pub readings: u64,
     pub lanes: Vec<Lane>,
     pub rolled_up: Option<RolledUp>,
+    /// Its activities have too few spans each for their rollups to pay, so those are left empty.
+    pub lacks_totals: bool,
     /// Roughly the memory that it takes to rewrite it.
     pub(crate) weight: u64,
     /// By table. An empty table has no file.
@@ -45,6 +47,11 @@ pub struct Outline {
 }
 
 impl Outline {
+    /// Whether or not they are rolled up.
+    pub fn spans(&self, side: Side) -> u64 {
+        self.spans.get(side as usize).copied().unwrap_or(0)
+    }
+
     /// What has no time is in every window.
     pub fn may_touch(&self, window: Window) -> bool {
         self.extent.is_none_or(|extent| window.may_touch(extent))
@@ -65,11 +72,13 @@ impl Outline {
     /// Gives up a damaged table, and those that make no sense without it.
     pub(crate) fn do_without(&mut self, table: &str) {
         let tables: &[_] = match table {
-            "activities" => {
-                self.spans = [0, 0];
-                &["activities", "gpu", "host", "stripes"]
+            "gpu" | "host" | "memory" if !self.lacks_totals => {
+                &["gpu", "host", "memory", "stripes"]
             }
-            "gpu" | "host" => &["gpu", "host", "stripes"],
+            "activities" | "gpu" | "host" | "memory" => {
+                self.spans.clear();
+                &["activities", "gpu", "host", "memory", "stripes"]
+            }
             "stripes" | "instructions" => &[table],
             "sites" | "samples" => {
                 self.samples = 0;

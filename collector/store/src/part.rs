@@ -5,16 +5,17 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use gpuagent_proto::Span;
+use gpuagent_proto::{Kind, Span};
 
-use crate::chunks::Chunks;
+use crate::chunks::{Chunks, Order};
 use crate::error::{Error, Result};
 use crate::outline::Outline;
 use crate::rollup::Totals;
 use crate::shelved::Shelved;
 use crate::tables::{
-    Activity, ActivityRow, Checksum, Reading, Row, RowGroup, Sample, Site, Stripe, by_instruction,
-    instructions_of, read_rows, stripes, write_rows, write_spans,
+    Activity, ByProcess, Checksum, Reading, Row, RowGroup, Sample, Site, Stripe, by_instruction,
+    instructions_of, read_activities, read_rows, stripes, write_activities, write_rows,
+    write_spans,
 };
 
 /// Where a span happened. Each side has a table of its own.
@@ -22,17 +23,23 @@ use crate::tables::{
 pub enum Side {
     Gpu,
     Host,
+    /// Allocations and frees, which are read from the start of a run whatever the window.
+    Memory,
 }
 
 impl Side {
-    pub(crate) const BOTH: [Self; 2] = [Self::Gpu, Self::Host];
+    pub const ALL: [Self; 3] = [Self::Gpu, Self::Host, Self::Memory];
 
-    pub fn of(activity: &Activity) -> Self {
-        if activity.shape.kind().on_gpu() { Self::Gpu } else { Self::Host }
+    pub fn of(kind: Kind) -> Self {
+        match kind {
+            Kind::Allocation | Kind::Free => Self::Memory,
+            _ if kind.on_gpu() => Self::Gpu,
+            _ => Self::Host,
+        }
     }
 
     fn table(self) -> &'static str {
-        ["gpu", "host"][self as usize]
+        ["gpu", "host", "memory"][self as usize]
     }
 }
 
@@ -84,9 +91,11 @@ impl Window {
 
 #[derive(Default, Clone, serde::Serialize, serde::Deserialize)]
 pub struct Tables {
-    pub activities: Vec<(Activity, Totals)>,
+    pub activities: Vec<Activity>,
+    /// By activity, or empty.
+    pub totals: Vec<Totals>,
     /// By [`Side`].
-    pub spans: [Vec<Span>; 2],
+    pub spans: [ByProcess; Side::ALL.len()],
     pub stripes: Vec<Stripe>,
     pub sites: Vec<Site>,
     pub samples: Vec<Sample>,
@@ -95,7 +104,7 @@ pub struct Tables {
 
 pub(crate) enum Source {
     /// Just built from the log.
-    Memory(Tables),
+    Memory(Box<Tables>),
     Commit(Arc<Shelved>),
 }
 
@@ -117,10 +126,7 @@ impl Tables {
 
     /// An empty table has no file.
     pub(crate) fn write(&self, commit: &Path, part: u32) -> Result<BTreeMap<String, Checksum>> {
-        let activities = self.activities.iter().enumerate();
-        let activities: Vec<_> = activities
-            .map(|(index, (activity, totals))| ActivityRow::new(index, activity, totals))
-            .collect();
+        let Self { activities, totals, .. } = self;
         let mut files = BTreeMap::new();
         let mut write = |table: &str, rows: usize, to: &dyn Fn(&Path) -> Result<Checksum>| {
             if rows > 0 {
@@ -128,9 +134,11 @@ impl Tables {
             }
             Ok::<_, Error>(())
         };
-        write("activities", activities.len(), &|path| write_rows(path, &activities))?;
-        for (side, spans) in Side::BOTH.into_iter().zip(&self.spans) {
-            write(side.table(), spans.len(), &|path| write_spans(path, spans))?;
+        write("activities", activities.len(), &|path| write_activities(path, activities, totals))?;
+        for (side, spans) in Side::ALL.into_iter().zip(&self.spans) {
+            write(side.table(), spans.iter().map(Vec::len).sum(), &|path| {
+                write_spans(path, spans)
+            })?;
         }
         write("stripes", self.stripes.len(), &|path| write_rows(path, &self.stripes))?;
         write("sites", self.sites.len(), &|path| write_rows(path, &self.sites))?;
@@ -143,29 +151,73 @@ impl Tables {
 }
 
 impl Part {
-    /// Whether it has totals for this side. It has the spans too, unless it is rolled up.
+    /// Whether anything happened on this side. It has the spans, unless it is rolled up.
     pub fn has(&self, side: Side) -> bool {
-        self.outline.spans[side as usize] > 0
+        self.outline.spans(side) > 0
     }
 
-    /// Each with the totals of its spans in this part.
-    pub fn activities(&self) -> Result<Vec<(Activity, Totals)>> {
-        let commit = match &self.source {
-            Source::Memory(tables) => return Ok(tables.activities.clone()),
-            Source::Commit(commit) => commit,
-        };
-        let rows =
-            self.rows(commit, "activities", |_| true)?.into_iter().map(ActivityRow::into_parts);
-        let rows: Vec<_> = rows.collect();
-        let is_sound = rows.iter().all(|(_, totals)| totals.is_consistent());
-        if is_sound { Ok(rows) } else { Err(commit.set_aside(&self.outline, "activities")) }
+    pub fn activities(&self) -> Result<Vec<Activity>> {
+        Ok(self.read_activities(false)?.0)
     }
 
-    /// In order of their starts: all the spans that touch the window, and maybe others.
-    pub fn spans(&self, side: Side, window: Window, detail: Detail) -> Result<Chunks<'_>> {
+    /// The totals are by activity. If the part lacks them, all of its spans are read.
+    pub fn activities_and_totals(&self) -> Result<(Vec<Activity>, Vec<Totals>)> {
+        if !self.outline.lacks_totals {
+            return self.read_activities(true);
+        }
+        let activities = self.activities()?;
+        let totals = self.add_up(&Side::ALL, Window::ALL, activities.len())?;
+        Ok((activities, totals))
+    }
+
+    /// By activity, the totals of the spans that start in the window.
+    pub fn add_up(&self, sides: &[Side], window: Window, activities: usize) -> Result<Vec<Totals>> {
+        let mut totals = vec![Totals::default(); activities];
+        for &side in sides {
+            for chunk in self.spans(side, window, Detail::Sizes)? {
+                for span in chunk?.iter().filter(|span| window.holds(span.start_ns)) {
+                    totals[span.shape as usize].add(&span);
+                }
+            }
+        }
+        Ok(totals)
+    }
+
+    fn read_activities(&self, with_totals: bool) -> Result<(Vec<Activity>, Vec<Totals>)> {
         let commit = match &self.source {
             Source::Memory(tables) => {
-                return Ok(Chunks::in_memory(&tables.spans[side as usize], window));
+                let totals = if with_totals { tables.totals.clone() } else { Vec::new() };
+                return Ok((tables.activities.clone(), totals));
+            }
+            Source::Commit(commit) => commit,
+        };
+        let Some((path, contents)) = commit.contents(&self.outline, "activities")? else {
+            return Ok(Default::default());
+        };
+        let (activities, totals) = read_activities(&path, contents, with_totals)?;
+        let is_sound = activities.len() as u64 == self.outline.rows("activities")
+            && totals.iter().all(Totals::is_consistent);
+        match is_sound {
+            true => Ok((activities, totals)),
+            false => Err(commit.set_aside(&self.outline, "activities")),
+        }
+    }
+
+    /// All the spans that touch the window, and maybe others. Each process's are in order.
+    pub fn spans(&self, side: Side, window: Window, detail: Detail) -> Result<Chunks<'_>> {
+        self.spans_in(Order::WithinProcess, side, window, detail)
+    }
+
+    pub fn spans_in(
+        &self,
+        order: Order,
+        side: Side,
+        window: Window,
+        detail: Detail,
+    ) -> Result<Chunks<'_>> {
+        let commit = match &self.source {
+            Source::Memory(tables) => {
+                return Ok(Chunks::in_memory(&tables.spans[side as usize], window, order));
             }
             Source::Commit(commit) => commit,
         };
@@ -174,7 +226,7 @@ impl Part {
         };
         let on_damage = move || commit.set_aside(&self.outline, side.table());
         let groups = RowGroup::touching(contents, window).ok_or_else(on_damage)?;
-        Ok(Chunks::stored(groups, detail, self.outline.rows("activities"), on_damage))
+        Ok(Chunks::stored(groups, detail, order, self.outline.rows("activities"), on_damage))
     }
 
     /// Says that its activities and these spans will soon be read.
@@ -201,11 +253,15 @@ impl Part {
         self.table("sites", |tables| &tables.sites, |site| self.has_site(site.site))
     }
 
-    /// All those in the window, and maybe others.
-    pub fn samples(&self, window: Window) -> Result<Cow<'_, [Sample]>> {
-        let is_sound = |sample: &Sample| self.has_site(sample.site);
+    /// Those in the window, and those that have no time.
+    pub fn samples(&self, window: Window) -> Result<Vec<Sample>> {
         let keep = |sample: &Sample| sample.time_ns.is_none_or(|at| window.holds(at));
-        self.some_of("samples", |tables| &tables.samples, is_sound, keep)
+        match &self.source {
+            Source::Memory(tables) => Ok(tables.samples.iter().copied().filter(keep).collect()),
+            Source::Commit(commit) => {
+                self.rows(commit, "samples", |sample: &Sample| self.has_site(sample.site), keep)
+            }
+        }
     }
 
     /// The samples, some of which may be added up across their times.
@@ -231,23 +287,9 @@ impl Part {
         in_memory: fn(&Tables) -> &[T],
         is_sound: impl Fn(&T) -> bool,
     ) -> Result<Cow<'_, [T]>> {
-        self.some_of(table, in_memory, is_sound, |_| true)
-    }
-
-    /// It may have other rows besides those to `keep`.
-    fn some_of<T: Row + Clone>(
-        &self,
-        table: &str,
-        in_memory: fn(&Tables) -> &[T],
-        is_sound: impl Fn(&T) -> bool,
-        keep: impl Fn(&T) -> bool,
-    ) -> Result<Cow<'_, [T]>> {
         match &self.source {
             Source::Memory(tables) => Ok(in_memory(tables).into()),
-            Source::Commit(commit) => match self.rows(commit, table, keep)? {
-                rows if rows.iter().all(is_sound) => Ok(rows.into()),
-                _ => Err(commit.set_aside(&self.outline, table)),
-            },
+            Source::Commit(commit) => Ok(self.rows(commit, table, is_sound, |_| true)?.into()),
         }
     }
 
@@ -255,17 +297,17 @@ impl Part {
         &self,
         commit: &Shelved,
         table: &str,
+        is_sound: impl Fn(&T) -> bool,
         keep: impl Fn(&T) -> bool,
     ) -> Result<Vec<T>> {
         let (mut kept, mut count) = (Vec::new(), 0);
         if let Some((path, contents)) = commit.contents(&self.outline, table)? {
-            read_rows(&path, contents, |mut rows| {
-                count += rows.len() as u64;
-                rows.retain(&keep);
-                if kept.is_empty() { kept = rows } else { kept.append(&mut rows) }
+            read_rows(&path, contents, |row| {
+                count += 1;
+                kept.extend(Some(row).filter(&keep));
             })?;
         }
-        let is_whole = count == self.outline.rows(table);
+        let is_whole = count == self.outline.rows(table) && kept.iter().all(is_sound);
         if is_whole { Ok(kept) } else { Err(commit.set_aside(&self.outline, table)) }
     }
 }

@@ -56,7 +56,7 @@ impl Store {
     /// Reads nothing yet.
     pub fn unpack(&self, packed: PackedPart) -> Part {
         let source = match packed.source {
-            PackedSource::Memory(tables) => Source::Memory(tables.into_owned()),
+            PackedSource::Memory(tables) => Source::Memory(tables.into_owned().into()),
             PackedSource::Commit { series, number, upload } => {
                 Source::Commit(Shelved::new(&self.shelf, series, number, upload).into())
             }

@@ -115,7 +115,8 @@ impl Snapshot {
         }
         let unsealed = unsealed.finish(None);
         parts.extend(
-            unsealed.map(|(outline, tables)| Part { outline, source: Source::Memory(tables) }),
+            unsealed
+                .map(|(outline, tables)| Part { outline, source: Source::Memory(tables.into()) }),
         );
         let expired_until_ns = all.expired_until_ns;
         Ok(Run { id, processes: all.processes, parts, expired_until_ns, damage })

@@ -121,8 +121,8 @@ fn writers_that_take_the_same_batches_at_once_store_each_once_under_a_readers_ey
         let mut seen = 0;
         while !writers.iter().all(|writer| writer.is_finished()) {
             let run = store.snapshot().unwrap().load(1).unwrap();
-            let totals = run.parts.iter().flat_map(|part| part.activities().unwrap());
-            let count: u64 = totals.map(|(_, totals)| totals.count).sum();
+            let totals = run.parts.iter().flat_map(|part| part.activities_and_totals().unwrap().1);
+            let count: u64 = totals.map(|totals| totals.count).sum();
             let batches = run.processes.values().flat_map(|facts| facts.batches.iter().cloned());
             assert!(count >= seen && count == 10 * batches.flatten().count() as u64);
             seen = count;

@@ -32,6 +32,7 @@ mod serve;
 mod shares;
 mod shell;
 mod source;
+mod sparse;
 mod sql;
 mod stacks;
 mod tail;

@@ -7,6 +7,8 @@ use gpuagent_integration::{Binaries, Sandbox, Seaweed, finish};
 use gpuagent_sim::conda;
 use serde_json::Value;
 
+use crate::upkeep::files;
+
 const PAGE: &str = include_str!("../../../docs/parquet.md");
 /// What the page's queries stand for, in their order.
 const REPORTS: [&str; 3] = ["kernels", "transfers", "stalls"];
@@ -15,8 +17,11 @@ const COMMITS: usize = 9;
 /// Enough commits that some are replaced, and another run to leave out. Returns the run's id.
 fn record(host: &Sandbox) -> String {
     for number in 0..=COMMITS {
+        // The last has too many launch configurations for rollups.
+        let grids = 0..if number == COMMITS { 2100 } else { 0 };
+        let sparse: String = grids.map(|grid| format!("kernel b grid={}\n", grid + 1)).collect();
         let script = format!(
-            "module 1 bytes=a\n kernel a duration={number}1us\n kernel b\n copy HtoD bytes={number}7\n \
+            "{sparse} module 1 bytes=a\n kernel a duration={number}1us\n kernel b\n copy HtoD bytes={number}7\n \
              copy DtoH\n sample a reason=wait count={number}3\n sample b reason=barrier\n await-samples"
         );
         let run = if number == 0 { "other" } else { "job" };
@@ -74,7 +79,9 @@ fn ask_clickhouse(host: &Sandbox, script: &str) {
 fn in_a_folder() {
     let host = Sandbox::default();
     let (run, store) = (record(&host), host.data().display().to_string());
-    assert!(crate::upkeep::files(&host, "manifest.json").len() > COMMITS + 1, "none is replaced");
+    assert!(files(&host, "manifest.json").len() > COMMITS + 1, "none is replaced");
+    let manifests = files(&host, "manifest.json").into_iter().flat_map(std::fs::read_to_string);
+    assert_eq!(manifests.filter(|text| text.contains(r#""lacks_totals":true"#)).count(), 1);
     ask_duckdb(&host, &queries("DuckDB", &store, &run));
     ask_clickhouse(&host, &queries("ClickHouse", &store, &run).replace("s3(", "file("));
 }

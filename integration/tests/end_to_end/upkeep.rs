@@ -39,7 +39,7 @@ fn small_commits_are_merged_and_a_reader_that_began_before_reads_on() {
     commit_each(&sandbox, (0..3).map(|sequence| kernels(1, sequence, 10)));
     let early = Store::open(&sandbox.data()).unwrap().snapshot().unwrap().load(1).unwrap();
     commit_each(&sandbox, (3..100).map(|sequence| kernels(1, sequence, 10)));
-    assert!(early.parts.iter().all(|part| part.activities().unwrap()[0].1.count == 10));
+    assert!(early.parts.iter().all(|part| part.activities_and_totals().unwrap().1[0].count == 10));
 
     age(files(&sandbox, "manifest.json"));
     sandbox.serve().stop();

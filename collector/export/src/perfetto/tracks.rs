@@ -72,7 +72,7 @@ impl<'a> Tracks<'a> {
         // A kernel that runs within another's time is no part of it.
         let (place, max_depth) = match item.side() {
             Side::Gpu => (Place::Stream { gpu: item.gpu, stream: item.shape.stream }, 1),
-            Side::Host => (Place::Thread(item.shape.thread), MAX_DEPTH),
+            Side::Host | Side::Memory => (Place::Thread(item.shape.thread), MAX_DEPTH),
         };
         let lanes = self.lanes.entry((item.member, place)).or_default();
         let admitting = |lane: &mut Lane| lane.admit(span, max_depth).then_some(lane.track);

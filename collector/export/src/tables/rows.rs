@@ -170,19 +170,13 @@ fn stacks(scope: &Scope, visit: Visit) -> Result<()> {
 }
 
 fn allocations(scope: &Scope, visit: Visit) -> Result<()> {
-    let keep: Keep = |item| matches!(item.kind(), Kind::Allocation | Kind::Free);
-    spans(scope, Side::Host, keep, &mut |row| {
+    spans(scope, Side::Memory, |_| true, &mut |row| {
         let cast = row.cast;
         let seat = row.item.and_then(|item| {
             cast.seat(row.run, cast.members[item.member].facts.id, item.shape.device)
         });
         seat.map_or(Ok(()), |seat| visit(&Row { gpu: Some(cast.seats[seat].gpu), ..*row }))
     })
-}
-
-/// What has no time is in every window.
-fn is_in_window(scope: &Scope, time_ns: Option<i64>) -> bool {
-    time_ns.is_none_or(|time_ns| scope.window.holds(time_ns))
 }
 
 fn samples(scope: &Scope, visit: Visit) -> Result<()> {
@@ -193,7 +187,6 @@ fn samples(scope: &Scope, visit: Visit) -> Result<()> {
             let (site, (name, matches)) =
                 (&sites[sample.site as usize], &names[sample.site as usize]);
             if *matches
-                && is_in_window(scope, sample.time_ns)
                 && let Some(row) = Row::of_seat(&scope.cast, view, site.process, site.device)
             {
                 visit(&Row { kernel: Some(name), sample: Some((site, sample)), ..row })?;
@@ -209,7 +202,7 @@ fn counters(scope: &Scope, visit: Visit) -> Result<()> {
         for reading in view.part.readings()?.iter() {
             let name = reading.kernel.as_ref().map(|kernel| scope.name(kernel));
             if name.as_ref().is_none_or(|(_, matches)| *matches)
-                && is_in_window(scope, reading.start_ns)
+                && reading.start_ns.is_none_or(|start_ns| scope.window.holds(start_ns))
                 && let Some(row) = Row::of_seat(&scope.cast, view, reading.process, reading.device)
             {
                 let row = Row {

@@ -43,7 +43,7 @@ pub fn answer(scope: &Scope) -> Answer<'_> {
             .to_string(),
             span_ns: run.extent.map(|(first, last)| last.abs_diff(first)),
             processes: members.len(),
-            gpu_records: parts.clone().map(|part| part.spans[Side::Gpu as usize]).sum(),
+            gpu_records: parts.clone().map(|part| part.spans(Side::Gpu)).sum(),
             samples: parts.map(|part| part.samples).sum(),
             lost_records: processes().map(notes::lost_records).sum(),
             source: match processes().all(|facts| facts.origin.is_some()) {

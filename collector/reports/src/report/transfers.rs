@@ -137,7 +137,7 @@ struct Copies<'a> {
 impl<'a> Copies<'a> {
     fn read(scope: &Scope, part: &Strand<'a>) -> Result<Self> {
         let mut copies = Self { sums: Default::default(), longest: Top::new(LONGEST) };
-        let work = part.sweep(Side::Gpu, scope.window, Detail::Sizes);
+        let work = part.sweep(Side::Gpu, scope.window, Detail::Sizes).in_any_order();
         work.only(|item| item.kind() == Kind::Copy).each(|item, span| {
             if scope.window.holds(span.start_ns) {
                 let transfer = item.shape.transfer.unwrap_or_default();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use gpuagent_proto::{Kind, Shape};
 use gpucollector_store::rollup::{Class, Totals};
-use gpucollector_store::{Activity, Detail, Part, Side, Window};
+use gpucollector_store::{Activity, Part, Side, Window};
 use indexmap::IndexMap;
 use once_cell::sync::OnceCell;
 use rayon::prelude::*;
@@ -63,7 +63,7 @@ impl Item {
     }
 
     pub fn side(&self) -> Side {
-        if self.class.is_some() { Side::Gpu } else { Side::Host }
+        Side::of(self.kind)
     }
 
     /// Its name, or a description for the kinds that have none.
@@ -87,10 +87,7 @@ impl Item {
 impl Scope {
     /// Indexed by a span's `shape`, with `None` for other processes and devices.
     pub fn items<'a>(&self, view: &'a View) -> Result<&'a [Option<Arc<Item>>]> {
-        let read = || {
-            let activities = view.part.activities()?.into_iter();
-            Ok(self.items_of(view.run, activities.map(|(activity, _)| activity)))
-        };
+        let read = || Ok(self.items_of(view.run, view.part.activities()?.into_iter()));
         view.items.get_or_try_init(read).map(Vec::as_slice)
     }
 
@@ -187,19 +184,14 @@ impl Scope {
         all.unwrap_or_else(|| Ok(ItemTotals::default()))
     }
 
-    /// By `shape`. Only a part that the window cuts needs its spans read; one with none is left out.
+    /// By `shape`. A part that the window cuts needs its spans read; one with none is left out.
     fn totals_in(&self, view: &View, side: Side) -> Result<Vec<Totals>> {
-        if view.part.outline.lies_within(self.window) {
-            let (activities, totals): (Vec<_>, _) = view.part.activities()?.into_iter().unzip();
-            view.items.get_or_init(|| self.items_of(view.run, activities.into_iter()));
-            return Ok(totals);
+        let part = &view.part;
+        if part.outline.lacks_totals || !part.outline.lies_within(self.window) {
+            return Ok(part.add_up(&[side], self.window, self.items(view)?.len())?);
         }
-        let mut totals = vec![Totals::default(); self.items(view)?.len()];
-        for chunk in view.part.spans(side, self.window, Detail::Sizes)? {
-            for span in chunk?.iter().filter(|span| self.window.holds(span.start_ns)) {
-                totals[span.shape as usize].add(&span);
-            }
-        }
+        let (activities, totals) = part.activities_and_totals()?;
+        view.items.get_or_init(|| self.items_of(view.run, activities.into_iter()));
         Ok(totals)
     }
 }

@@ -25,7 +25,7 @@ pub use cast::{Cast, Gpu, Member, Seat};
 pub use crew::{Crew, on_executor, perform};
 use foldhash::HashMap;
 use gpuagent_proto::Process;
-use gpucollector_store::{Part, Run, Store, Window};
+use gpucollector_store::{Part, Run, Side, Store, Window};
 pub use host::{Call, FRAMES, Frame};
 pub use items::{Item, View};
 use items::{ItemTotals, KnownItems};
@@ -61,7 +61,7 @@ pub struct Scope {
     names: Mutex<HashMap<Arc<str>, MatchedName>>,
     known_items: Mutex<KnownItems>,
     /// By side.
-    totals: [OnceCell<ItemTotals>; 2],
+    totals: [OnceCell<ItemTotals>; Side::ALL.len()],
     /// About the store, not about any process in it.
     pub(crate) remarks: Vec<String>,
     pub(crate) crew: Option<Arc<dyn Crew>>,

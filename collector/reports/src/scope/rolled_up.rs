@@ -92,7 +92,7 @@ impl Scope {
         let (mut by_reason, mut cut) = (BTreeMap::new(), 0);
         for outline in self.views_in(self.window).map(|view| &view.part.outline) {
             let Some(reason) = outline.rolled_up else { continue };
-            let records: u64 = outline.spans.iter().sum();
+            let records: u64 = Side::ALL.map(|side| outline.spans(side)).iter().sum();
             *by_reason.entry(reason).or_default() += records;
             cut += if outline.lies_within(self.window) { 0 } else { records };
         }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use gpuagent_proto::Span;
-use gpucollector_store::{Chunks, Columns, Detail, Side, Window};
+use gpucollector_store::{Chunks, Columns, Detail, Order, Side, Window};
 use itertools::Itertools;
 
 use super::{Item, Scope, View};
@@ -17,7 +17,7 @@ const AHEAD_PER_THREAD: usize = 3;
 const MOST_AHEAD: usize = 16;
 
 /// That of a part's next span, as [`Span::order`] gives it, or an earlier one.
-type Order = (i64, Reverse<u64>, i64, i64);
+type Turn = (i64, Reverse<u64>, i64, i64);
 
 /// What is left of a part.
 #[derive(Default)]
@@ -34,21 +34,22 @@ pub struct Sweep<'a> {
     side: Side,
     window: Window,
     detail: Detail,
+    order: Order,
     keep: Box<dyn Fn(&Item) -> bool + 'a>,
     /// The earliest first.
     views: Vec<&'a View>,
     /// For as many of `views` as have been opened.
     cursors: Vec<Cursor<'a>>,
     /// Positions in `views`, of the parts that have more to give.
-    queue: BinaryHeap<Reverse<(Order, usize)>>,
+    queue: BinaryHeap<Reverse<(Turn, usize)>>,
     /// The part that comes first, and the rows of its chunk that are next in the sequence.
     leader: usize,
     rows: Range<usize>,
 }
 
 impl Scope {
-    /// The wanted spans that touch `window`, in [`Span::order`]. Some may be missing at the times
-    /// that [`pauses_on`](Self::pauses_on) gives.
+    /// The wanted spans that touch `window`, by start, and each process's in [`Span::order`]. Some
+    /// may be missing at the times that [`pauses_on`](Self::pauses_on) gives.
     pub fn sweep(&self, side: Side, window: Window, detail: Detail) -> Sweep<'_> {
         Sweep::new(self, &self.views, side, window, detail)
     }
@@ -69,7 +70,13 @@ impl<'a> Sweep<'a> {
             Reverse((order, index))
         });
         let (keep, cursors, queue) = (Box::new(|_: &Item| true), Vec::new(), queue.collect());
-        Self { scope, side, window, detail, keep, views, cursors, queue, leader: 0, rows: 0..0 }
+        let (order, leader, rows) = (Order::AcrossProcesses, 0, 0..0);
+        Self { scope, side, window, detail, order, keep, views, cursors, queue, leader, rows }
+    }
+
+    /// Quicker, for a reader that only adds them up.
+    pub fn in_any_order(self) -> Self {
+        Self { order: Order::WithinProcess, ..self }
     }
 
     /// Quicker than a filter, as a part with nothing to keep is not read.
@@ -97,7 +104,7 @@ impl<'a> Sweep<'a> {
 
     /// Stops before the first span that starts later, and can go on from there.
     #[inline]
-    pub(super) fn each_until(
+    pub(crate) fn each_until(
         &mut self,
         time_ns: i64,
         mut visit: impl FnMut(&'a View, &'a Item, Span) -> Result<()>,
@@ -132,7 +139,7 @@ impl<'a> Sweep<'a> {
         let items = self.scope.items(view)?.iter().map(|item| item.as_deref().filter(is_kept));
         let mut cursor = Cursor { items: items.collect(), ..Cursor::default() };
         if cursor.items.iter().any(Option::is_some) {
-            cursor.chunks = view.part.spans(self.side, self.window, self.detail)?;
+            cursor.chunks = view.part.spans_in(self.order, self.side, self.window, self.detail)?;
         }
         self.cursors.push(cursor);
         Ok(())

@@ -62,10 +62,11 @@ impl Tally {
             sites.iter().for_each(|site| add(site.site, 0, site.samples, site.not_issued));
             return Ok(());
         }
-        let samples =
-            if is_whole { view.part.instructions() } else { view.part.samples(scope.window) }?;
-        for sample in samples.iter().filter(|it| it.time_ns.is_none_or(|at| scope.window.holds(at)))
-        {
+        let samples = match is_whole {
+            true => view.part.instructions()?,
+            false => view.part.samples(scope.window)?.into(),
+        };
+        for sample in samples.iter() {
             add(sample.site, sample.offset, sample.samples, sample.not_issued);
         }
         Ok(())

@@ -3,6 +3,7 @@
 mod activities;
 mod names;
 mod sort;
+mod totals;
 
 use std::collections::BTreeMap;
 use std::mem::take;
@@ -10,7 +11,9 @@ use std::sync::Arc;
 
 use activities::Activities;
 use foldhash::HashMap;
+use foldhash::fast::RandomState;
 use gpuagent_proto::{Batch, Samples, Span};
+use indexmap::IndexMap;
 use itertools::Itertools;
 use names::{Address, Names, address};
 use sort::Sorter;
@@ -19,14 +22,19 @@ use crate::error::Result;
 use crate::lanes;
 use crate::outline::{Lane, Outline, RolledUp};
 use crate::part::{Detail, Part, Side, Tables, Window};
-use crate::rollup::Mix;
+use crate::rollup::{Mix, Totals};
 use crate::tables::stripes::stripes_of;
-use crate::tables::{Reading, Sample, Site};
+use crate::tables::{Activity, Reading, Sample, Site};
 
 /// Roughly what a full part takes in memory: a million spans, or fewer with many names.
 pub const FULL_BYTES: usize = 64 << 20;
-/// An activity, its totals, and its row while being written.
-const ACTIVITY_BYTES: usize = 800;
+/// An activity and its key; and its totals, if it has them.
+const ACTIVITY_BYTES: usize = 350;
+const TOTALS_BYTES: usize = 250;
+/// A process with this many spans takes room for its share of a full part at once. Memory costs
+/// nothing until it is written, whereas doubling would copy it and fault it in twice.
+const MANY_SPANS: usize = 16 << 10;
+const MOST_SPANS: usize = FULL_BYTES / size_of::<Span>() + (64 << 10);
 /// A metric's name, unit and value in a reading.
 const METRIC_BYTES: usize = 40;
 
@@ -62,7 +70,8 @@ struct PartBuilder {
     tables: Tables,
     /// These two join the tables at the end.
     activities: Activities,
-    spans: [Sorter; 2],
+    sorters: IndexMap<u64, [Sorter; Side::ALL.len()], RandomState>,
+    span_count: usize,
     names: Names,
     reading_bytes: usize,
     sites: HashMap<(u64, u32, u64, Address, Address, u32), u32>,
@@ -76,13 +85,11 @@ impl PartBuilder {
         let names: Vec<_> = batch.names.iter().map(|name| self.names.intern(name)).collect();
         if batch.span_count() > 0 {
             let activities = self.activities.of_batch(process, batch, &names, &mut self.names);
-            for span in batch.spans() {
+            let renumber = |span: Span| {
                 let (shape, side) = activities[span.shape as usize];
-                let span = Span { shape, ..span };
-                self.activities.add(&span);
-                self.spans[side as usize].push(span);
-            }
-            self.spans.iter_mut().for_each(Sorter::end_run);
+                (side, Span { shape, ..span })
+            };
+            self.add_spans(process, batch.spans().map(renumber));
         }
         batch.samples.iter().for_each(|samples| self.add_samples(process, samples, &names));
         batch
@@ -91,13 +98,34 @@ impl PartBuilder {
             .for_each(|reading| self.add_reading(Reading::new(process, reading, &names)));
     }
 
+    /// Each `shape` is an activity's number.
+    #[inline]
+    fn add_spans(&mut self, process: u64, spans: impl Iterator<Item = (Side, Span)>) {
+        let share = MOST_SPANS / self.sorters.len().max(1);
+        let sorters = self.sorters.entry(process).or_default();
+        for sorter in sorters.iter_mut().filter(|sorter| sorter.len() >= MANY_SPANS) {
+            sorter.reserve(MANY_SPANS, share);
+        }
+        for (side, span) in spans {
+            sorters[side as usize].push(span);
+            self.span_count += 1;
+        }
+        sorters.iter_mut().for_each(Sorter::end_run);
+    }
+
+    /// Adds spans that come as totals.
+    fn add_totals(&mut self, activity: u32, totals: &Totals) {
+        self.tables.totals.resize_with(self.activities.rows.len(), Totals::default);
+        self.tables.totals[activity as usize].merge(totals);
+    }
+
     fn add_rollups(&mut self, process: u64, batch: &Batch) {
         let names: Vec<_> = batch.names.iter().map(|name| self.names.intern(name)).collect();
         let activities = self.activities.of_batch(process, batch, &names, &mut self.names);
         let mut by_device = BTreeMap::new();
         for rollup in &batch.rollups {
             let (index, side) = activities[rollup.shape as usize];
-            self.activities.merge(index, &rollup.totals());
+            self.add_totals(index, &rollup.totals());
             let (first, last) = (rollup.first_start_ns, rollup.end_ns);
             self.extents.push((first, last));
             if side == Side::Gpu {
@@ -113,25 +141,25 @@ impl PartBuilder {
     }
 
     fn add_part(&mut self, part: &Part) -> Result<()> {
-        let mut activities = Vec::new();
-        for (activity, totals) in part.activities()? {
-            let name = self.names.intern(&activity.name);
-            let collective = activity.collective.map(|name| self.names.intern(&name));
-            let index = self.activities.number(
-                activity.process,
-                &name,
-                collective.as_ref(),
-                activity.shape,
-            );
-            self.activities.merge(index, &totals);
-            activities.push(index);
-        }
-        for side in Side::BOTH {
+        let (activities, totals) = match part.outline.rolled_up {
+            Some(_) => part.activities_and_totals()?,
+            None => (part.activities()?, Vec::new()),
+        };
+        let numbers = activities.iter().map(|Activity { process, name, collective, shape }| {
+            let collective = collective.as_ref().map(|name| self.names.intern(name));
+            self.activities.number(*process, &self.names.intern(name), collective.as_ref(), *shape)
+        });
+        let numbers = numbers.collect_vec();
+        numbers.iter().zip(&totals).for_each(|(&number, totals)| self.add_totals(number, totals));
+        for side in Side::ALL {
             for chunk in part.spans(side, Window::ALL, Detail::Everything)? {
-                let renumber = |span: Span| Span { shape: activities[span.shape as usize], ..span };
-                chunk?.iter().for_each(|span| self.spans[side as usize].push(renumber(span)));
+                let (chunk, process_of) =
+                    (chunk?, |it: &Span| activities[it.shape as usize].process);
+                let renumber = |it: Span| (side, Span { shape: numbers[it.shape as usize], ..it });
+                for (process, spans) in &chunk.iter().chunk_by(process_of) {
+                    self.add_spans(process, spans.map(renumber));
+                }
             }
-            self.spans[side as usize].end_run();
         }
         let sites = part.sites()?;
         let sites = sites.iter().map(|site| {
@@ -140,8 +168,8 @@ impl PartBuilder {
             self.site(Site { function, reason, ..*site })
         });
         let sites: Vec<_> = sites.collect();
-        for sample in part.samples(Window::ALL)?.iter() {
-            self.add_sample(Sample { site: sites[sample.site as usize], ..*sample });
+        for sample in part.samples(Window::ALL)? {
+            self.add_sample(Sample { site: sites[sample.site as usize], ..sample });
         }
         part.readings()?.iter().for_each(|reading| self.add_reading(reading.clone()));
         if part.outline.rolled_up.is_some() {
@@ -152,29 +180,42 @@ impl PartBuilder {
     }
 
     fn weight(&self) -> usize {
-        let Tables { activities, spans: sorted, sites, samples, .. } = &self.tables;
-        let spans =
-            itertools::chain(self.spans.iter().map(Sorter::len), sorted.iter().map(Vec::len));
-        let rows = spans.sum::<usize>() * size_of::<Span>()
+        let Tables { activities, totals, sites, samples, .. } = &self.tables;
+        self.span_count * size_of::<Span>()
+            + (self.activities.rows.len() + activities.len()) * ACTIVITY_BYTES
+            + totals.len() * TOTALS_BYTES
             + size_of_val(&**sites)
-            + size_of_val(&**samples);
-        let activities = self.activities.len() + activities.len();
-        rows + activities * ACTIVITY_BYTES + self.names.bytes + self.reading_bytes
+            + size_of_val(&**samples)
+            + self.names.bytes
+            + self.reading_bytes
     }
 
     /// `None` if there is nothing in it.
     fn finish(mut self, rolled_up: Option<RolledUp>) -> Option<(Outline, Tables)> {
         let tables = &mut self.tables;
-        tables.activities = take(&mut self.activities).finish();
-        tables.spans = take(&mut self.spans).map(Sorter::finish);
+        tables.activities = take(&mut self.activities).rows;
+        for sorters in take(&mut self.sorters).into_values() {
+            let sorted = sorters.into_iter().map(Sorter::finish);
+            tables.spans.iter_mut().zip(sorted).for_each(|(all, spans)| all.push(spans));
+        }
+        let mut spans =
+            tables.spans.iter().map(|it| it.iter().flatten().count() as u64).collect_vec();
+        for (activity, totals) in tables.activities.iter().zip(&tables.totals) {
+            spans[Side::of(activity.shape.kind()) as usize] += totals.count;
+        }
+        let lacks_totals = rolled_up.is_none()
+            && !totals::are_worth_storing(tables.activities.len(), self.span_count);
+        if !lacks_totals {
+            tables.totals.resize_with(tables.activities.len(), Totals::default);
+            totals::add_spans(&mut tables.totals, tables.spans.iter().flatten().flatten());
+        }
         tables.samples.sort_unstable_by_key(|sample| (sample.site, sample.offset, sample.time_ns));
         let lanes = match rolled_up {
             None => lanes::whole(tables),
             Some(_) => lanes::joined([take(&mut self.lanes), lanes::sliced(tables)].concat()),
         };
         let extents = lanes.iter().filter_map(|lane| lane.mix.extent).chain(self.extents.drain(..));
-        let host_times = tables.spans[Side::Host as usize]
-            .iter()
+        let host_times = (tables.spans[Side::Host as usize..].iter().flatten().flatten())
             .flat_map(|span| [span.start_ns, span.end_ns()]);
         let sample_times = tables.samples.iter().filter_map(|sample| sample.time_ns);
         let reading_times = tables.readings.iter().filter_map(|reading| reading.start_ns);
@@ -187,14 +228,11 @@ impl PartBuilder {
         let extent = times.minmax().into_option();
         if rolled_up.is_some() {
             tables.roll_up();
+            self.span_count = 0;
         } else if let Some(extent) = extent {
-            let activities = tables.activities.iter().map(|(activity, _)| activity);
-            tables.stripes = stripes_of(activities, &tables.spans, extent);
+            tables.stripes = stripes_of(&tables.activities, &tables.spans, extent);
         }
-        let mut spans = [0, 0];
-        for (activity, totals) in &tables.activities {
-            spans[Side::of(activity) as usize] += totals.count;
-        }
+        let has_spans = spans.iter().any(|&count| count > 0);
         let outline = Outline {
             extent,
             spans,
@@ -202,10 +240,11 @@ impl PartBuilder {
             readings: tables.readings.len() as u64,
             lanes,
             rolled_up,
+            lacks_totals,
             weight: self.weight() as u64,
             ..Outline::default()
         };
-        (spans != [0, 0] || outline.samples > 0 || outline.readings > 0 || extent.is_some())
+        (has_spans || outline.samples > 0 || outline.readings > 0 || extent.is_some())
             .then_some((outline, self.tables))
     }
 

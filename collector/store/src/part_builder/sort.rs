@@ -5,14 +5,8 @@
 
 use gpuagent_proto::Span;
 
-use super::FULL_BYTES;
-
 /// A span that belongs no further back than this is put in its place at once.
 const NEAR: usize = 32;
-/// From this many spans on, it takes the room for a full part and one more batch at once. Memory
-/// costs nothing until it is written, whereas doubling would copy it and fault it in twice.
-const MANY: usize = 16 << 10;
-const MOST: usize = FULL_BYTES / size_of::<Span>() + (64 << 10);
 
 /// Spans that tie stay in the order in which they came.
 #[derive(Default)]
@@ -30,11 +24,15 @@ impl Sorter {
         self.spans.len() + self.late.len()
     }
 
+    /// Takes room for `in_the_end` spans, if it has none for `more`.
+    pub fn reserve(&mut self, more: usize, in_the_end: usize) {
+        if self.spans.capacity() - self.spans.len() < more {
+            self.spans.reserve(more.max(in_the_end.saturating_sub(self.spans.len())));
+        }
+    }
+
     #[inline(always)]
     pub fn push(&mut self, span: Span) {
-        if self.spans.len() == self.spans.capacity() && self.spans.len() >= MANY {
-            self.spans.reserve(MOST.saturating_sub(self.spans.len()));
-        }
         let run = &self.spans[self.open_from..];
         let Some(&last) = run.last().filter(|last| precedes(&span, last)) else {
             return self.spans.push(span);

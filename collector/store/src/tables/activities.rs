@@ -1,9 +1,16 @@
 //! The `activities` table: what the spans of a part have in common, with their rollups.
 
+use std::path::Path;
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
+use arrow_schema::Schema;
+use bytes::Bytes;
 use gpuagent_proto::{Collective, Direction, Kind, Launch, Memory, Shape, Transfer};
 
+use super::Row;
+use super::file::{self, Checksum, ROWS_AT_ONCE};
+use crate::error::Result;
 use crate::rollup::{Histogram, Totals};
 
 /// One shape of one process. A stored span's `shape` is the position of its activity in the part.
@@ -18,10 +25,11 @@ pub struct Activity {
 }
 
 table! {
+    /// The first columns.
     pub struct ActivityRow {
         activity: u32,
         process: u64,
-        kind: Arc<str>,
+        kind: Kind,
         name: Arc<str>,
         device: u32,
         context: u32,
@@ -35,13 +43,19 @@ table! {
         block_z: Option<u32>,
         registers: Option<u32>,
         shared_bytes: Option<u32>,
-        direction: Option<Arc<str>>,
-        source: Option<Arc<str>>,
-        destination: Option<Arc<str>>,
+        direction: Option<Direction>,
+        source: Option<Memory>,
+        destination: Option<Memory>,
         graph: u32,
         graph_node: u64,
         collective: Option<Arc<str>>,
         elements: Option<u64>,
+    }
+}
+
+table! {
+    /// The rest.
+    pub struct TotalsRow {
         count: u64,
         total_ns: u64,
         min_ns: u64,
@@ -55,30 +69,57 @@ table! {
     }
 }
 
+fn side_by_side(activities: &[ActivityRow], totals: &[TotalsRow]) -> RecordBatch {
+    let halves = [ActivityRow::to_batch(activities), TotalsRow::to_batch(totals)];
+    let fields = halves.iter().flat_map(|half| half.schema_ref().fields().iter().cloned());
+    let columns = halves.iter().flat_map(RecordBatch::columns).cloned().collect();
+    RecordBatch::try_new(Schema::new(fields.collect::<Vec<_>>()).into(), columns)
+        .expect("the halves are of one length")
+}
+
+/// An activity that has no `totals` gets those of no spans.
+pub fn write_activities(path: &Path, rows: &[Activity], totals: &[Totals]) -> Result<Checksum> {
+    let none = Totals::default();
+    let batches = (0..rows.len()).step_by(ROWS_AT_ONCE).map(|first| {
+        let some = first..rows.len().min(first + ROWS_AT_ONCE);
+        let activities = some.clone().map(|index| ActivityRow::new(index, &rows[index]));
+        let totals = some.map(|index| TotalsRow::new(totals.get(index).unwrap_or(&none)));
+        side_by_side(&activities.collect::<Vec<_>>(), &totals.collect::<Vec<_>>())
+    });
+    file::write_batches(path, side_by_side(&[], &[]).schema(), rows.len(), batches)
+}
+
+/// The totals are empty unless they are asked for.
+pub fn read_activities(
+    path: &Path,
+    contents: Bytes,
+    with_totals: bool,
+) -> Result<(Vec<Activity>, Vec<Totals>)> {
+    let (mut activities, mut totals) = (Vec::new(), Vec::new());
+    let schema = side_by_side(&[], &[]).schema();
+    let columns =
+        if with_totals { schema.fields().len() } else { ActivityRow::to_batch(&[]).num_columns() };
+    file::read_batches(path, contents, schema, columns, |batch| {
+        activities.extend(ActivityRow::from_batch(batch).map(ActivityRow::into_activity));
+        if with_totals {
+            totals.extend(TotalsRow::from_batch(batch).map(TotalsRow::into_totals));
+        }
+    })?;
+    Ok((activities, totals))
+}
+
 impl ActivityRow {
-    pub fn new(index: usize, activity: &Activity, totals: &Totals) -> Self {
-        let Shape {
-            device,
-            context,
-            stream,
-            thread,
-            launch,
-            transfer,
-            graph,
-            graph_node,
-            collective,
-            ..
-        } = activity.shape;
-        let (buckets, bucket_counts) = totals.histogram.0.iter().copied().unzip();
+    fn new(index: usize, activity: &Activity) -> Self {
+        let shape @ Shape { launch, transfer, .. } = &activity.shape;
         Self {
             activity: index as u32,
             process: activity.process,
-            kind: activity.shape.kind().label().into(),
+            kind: shape.kind(),
             name: activity.name.clone(),
-            device,
-            context,
-            stream,
-            thread,
+            device: shape.device,
+            context: shape.context,
+            stream: shape.stream,
+            thread: shape.thread,
             grid_x: launch.map(|launch| launch.grid_x),
             grid_y: launch.map(|launch| launch.grid_y),
             grid_z: launch.map(|launch| launch.grid_z),
@@ -87,29 +128,19 @@ impl ActivityRow {
             block_z: launch.map(|launch| launch.block_z),
             registers: launch.map(|launch| launch.registers),
             shared_bytes: launch.map(|launch| launch.shared_bytes),
-            direction: transfer.map(|transfer| transfer.direction().label().into()),
-            source: transfer.map(|transfer| transfer.source().label().into()),
-            destination: transfer.map(|transfer| transfer.destination().label().into()),
-            graph,
-            graph_node,
+            direction: transfer.map(|transfer| transfer.direction()),
+            source: transfer.map(|transfer| transfer.source()),
+            destination: transfer.map(|transfer| transfer.destination()),
+            graph: shape.graph,
+            graph_node: shape.graph_node,
             collective: activity.collective.clone(),
-            elements: collective.map(|collective| collective.elements),
-            count: totals.count,
-            total_ns: totals.total_ns,
-            min_ns: totals.min_ns,
-            max_ns: totals.max_ns,
-            squares: totals.squares,
-            buckets,
-            bucket_counts,
-            bytes: totals.bytes,
-            first_start_ns: totals.first.0,
-            first_duration_ns: totals.first.1,
+            elements: shape.collective.map(|collective| collective.elements),
         }
     }
 
-    pub fn into_parts(self) -> (Activity, Totals) {
+    fn into_activity(self) -> Activity {
         let shape = Shape {
-            kind: Kind::from_label(&self.kind).unwrap_or_default().into(),
+            kind: self.kind.into(),
             name: 0,
             stack: None,
             device: self.device,
@@ -122,20 +153,7 @@ impl ActivityRow {
             graph_node: self.graph_node,
             collective: self.elements.map(|elements| Collective { name: 0, elements }),
         };
-        let totals = Totals {
-            count: self.count,
-            total_ns: self.total_ns,
-            min_ns: self.min_ns,
-            max_ns: self.max_ns,
-            squares: self.squares,
-            histogram: Histogram(self.buckets.into_iter().zip(self.bucket_counts).collect()),
-            bytes: self.bytes,
-            first: (self.first_start_ns, self.first_duration_ns),
-        };
-        (
-            Activity { process: self.process, name: self.name, collective: self.collective, shape },
-            totals,
-        )
+        Activity { process: self.process, name: self.name, collective: self.collective, shape }
     }
 
     fn launch(&self) -> Option<Launch> {
@@ -153,9 +171,40 @@ impl ActivityRow {
 
     fn transfer(&self) -> Option<Transfer> {
         Some(Transfer {
-            direction: Direction::from_label(self.direction.as_ref()?)?.into(),
-            source: Memory::from_label(self.source.as_ref()?)?.into(),
-            destination: Memory::from_label(self.destination.as_ref()?)?.into(),
+            direction: self.direction?.into(),
+            source: self.source?.into(),
+            destination: self.destination?.into(),
         })
+    }
+}
+
+impl TotalsRow {
+    fn new(totals: &Totals) -> Self {
+        let (buckets, bucket_counts) = totals.histogram.0.iter().copied().unzip();
+        Self {
+            count: totals.count,
+            total_ns: totals.total_ns,
+            min_ns: totals.min_ns,
+            max_ns: totals.max_ns,
+            squares: totals.squares,
+            buckets,
+            bucket_counts,
+            bytes: totals.bytes,
+            first_start_ns: totals.first.0,
+            first_duration_ns: totals.first.1,
+        }
+    }
+
+    fn into_totals(self) -> Totals {
+        Totals {
+            count: self.count,
+            total_ns: self.total_ns,
+            min_ns: self.min_ns,
+            max_ns: self.max_ns,
+            squares: self.squares,
+            histogram: Histogram(self.buckets.into_iter().zip(self.bucket_counts).collect()),
+            bytes: self.bytes,
+            first: (self.first_start_ns, self.first_duration_ns),
+        }
     }
 }

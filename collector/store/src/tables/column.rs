@@ -9,11 +9,12 @@ use arrow_array::{
     ArrayRef, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringViewArray,
 };
 use foldhash::HashMap;
+use gpuagent_proto::{Direction, Kind, Memory};
 
 pub trait Row: Sized {
     fn to_batch(rows: &[Self]) -> RecordBatch;
-    /// The batch must have the schema that `to_batch` gives.
-    fn from_batch(batch: &RecordBatch) -> Vec<Self>;
+    /// The batch must have the columns that `to_batch` gives.
+    fn from_batch(batch: &RecordBatch) -> impl Iterator<Item = Self>;
 }
 
 pub trait Column: Sized + 'static {
@@ -26,7 +27,6 @@ pub trait Column: Sized + 'static {
 macro_rules! table {
     ($(#[$meta:meta])* pub struct $name:ident { $($(#[$doc:meta])* $field:ident: $type:ty,)* }) => {
         $(#[$meta])*
-        #[derive(serde::Serialize, serde::Deserialize)]
         pub struct $name { $($(#[$doc])* pub $field: $type,)* }
 
         impl $crate::tables::Row for $name {
@@ -36,10 +36,10 @@ macro_rules! table {
                 arrow_array::RecordBatch::try_from_iter_with_nullable(columns).expect("each column has every row")
             }
 
-            fn from_batch(batch: &arrow_array::RecordBatch) -> Vec<Self> {
+            fn from_batch(batch: &arrow_array::RecordBatch) -> impl Iterator<Item = Self> {
                 use $crate::tables::column::Column;
                 $(let mut $field = <$type>::from_array(&batch[stringify!($field)]);)*
-                std::iter::from_fn(|| Some(Self { $($field: $field.next()?,)* })).collect()
+                std::iter::from_fn(move || Some(Self { $($field: $field.next()?,)* }))
             }
         }
     };
@@ -81,6 +81,31 @@ macro_rules! numbers {
 }
 
 numbers!(u32: UInt32Type, u64: UInt64Type, i64: Int64Type, f64: Float64Type);
+
+macro_rules! labelled {
+    ($($enum:ty),*) => {$(
+        impl Column for Option<$enum> {
+            const NULLABLE: bool = true;
+            fn to_array<'a>(values: impl Iterator<Item = &'a Self>) -> ArrayRef {
+                Arc::new(values.map(|it| it.map(<$enum>::label)).collect::<StringViewArray>())
+            }
+            fn from_array(array: &ArrayRef) -> impl Iterator<Item = Self> {
+                array.as_string_view().iter().map(|label| <$enum>::from_label(label?))
+            }
+        }
+    )*};
+}
+
+labelled!(Direction, Memory);
+
+impl Column for Kind {
+    fn to_array<'a>(values: impl Iterator<Item = &'a Self>) -> ArrayRef {
+        Arc::new(StringViewArray::from_iter_values(values.map(|kind| kind.label())))
+    }
+    fn from_array(array: &ArrayRef) -> impl Iterator<Item = Self> {
+        array.as_string_view().iter().map(|it| it.and_then(Self::from_label).unwrap_or_default())
+    }
+}
 
 impl Column for u128 {
     fn to_array<'a>(values: impl Iterator<Item = &'a Self>) -> ArrayRef {

@@ -6,10 +6,12 @@
 
 use prost::encoding::encode_varint;
 
-/// The sizes that the library writes, and reads fastest.
+/// The size that the library writes, and reads fastest.
 const MINIBLOCK_VALUES: usize = 64;
 const MINIBLOCKS: usize = 4;
 const BLOCK_VALUES: usize = MINIBLOCKS * MINIBLOCK_VALUES;
+/// Each block's head interrupts what repeats.
+const LONG_BLOCK_VALUES: usize = 2048;
 /// With up to seven bits left over from the values before, a wider one would not fit a word.
 const WIDEST_PACKED: u32 = 56;
 
@@ -21,12 +23,16 @@ fn bits_needed(values: &[i64]) -> u32 {
     i64::BITS - values.iter().fold(0, |bits, value| bits | value).leading_zeros()
 }
 
-/// `DELTA_BINARY_PACKED`. There must be a value, and those of a 32-bit column must be below 2³¹.
-pub fn delta(values: &[i64], out: &mut Vec<u8>) {
-    for count in [BLOCK_VALUES, MINIBLOCKS, values.len()] {
+fn put_delta_head(block_values: usize, values: &[i64], out: &mut Vec<u8>) {
+    for count in [block_values, MINIBLOCKS, values.len()] {
         encode_varint(count as u64, out);
     }
     put_signed(values[0], out);
+}
+
+/// `DELTA_BINARY_PACKED`. There must be a value, and those of a 32-bit column must be below 2³¹.
+pub fn delta(values: &[i64], out: &mut Vec<u8>) {
+    put_delta_head(BLOCK_VALUES, values, out);
     for (block, before) in values[1..].chunks(BLOCK_VALUES).zip(values.chunks(BLOCK_VALUES)) {
         let mut padded = [0; BLOCK_VALUES];
         let steps = &mut padded[..block.len()];
@@ -45,6 +51,39 @@ pub fn delta(values: &[i64], out: &mut Vec<u8>) {
         out.extend(widths.map(|width| width as u8));
         miniblocks.iter().zip(widths).for_each(|(steps, width)| pack(steps, width, out));
     }
+}
+
+/// As [`delta`], but equal steps give equal bytes wherever they are, for a compressor to find.
+pub fn delta_in_bytes(values: &[i64], out: &mut Vec<u8>) {
+    put_delta_head(LONG_BLOCK_VALUES, values, out);
+    let steps = values[1..].iter().zip(values).map(|(value, before)| value.wrapping_sub(*before));
+    let (least, most) = bounds(steps);
+    let width = match bits_needed(&[most.wrapping_sub(least)]) {
+        0 => 0,
+        bits => bits.next_power_of_two().max(8),
+    };
+    let blocks = values[1..].chunks(LONG_BLOCK_VALUES).zip(values.chunks(LONG_BLOCK_VALUES));
+    for (block, before) in blocks {
+        put_signed(least, out);
+        out.extend([width as u8; MINIBLOCKS]);
+        let end = out.len()
+            + block.len().next_multiple_of(LONG_BLOCK_VALUES / MINIBLOCKS) * width as usize / 8;
+        let steps = block.iter().zip(before);
+        let steps = steps.map(|(value, before)| value.wrapping_sub(*before).wrapping_sub(least));
+        match width {
+            0 => {}
+            8 => plain::<1>(steps, out),
+            16 => plain::<2>(steps, out),
+            32 => plain::<4>(steps, out),
+            _ => plain::<8>(steps, out),
+        }
+        out.resize(end, 0);
+    }
+}
+
+/// The least and the most.
+pub fn bounds(values: impl Iterator<Item = i64>) -> (i64, i64) {
+    values.fold((i64::MAX, i64::MIN), |(least, most), value| (least.min(value), most.max(value)))
 }
 
 fn pack(values: &[i64; MINIBLOCK_VALUES], width: u32, out: &mut Vec<u8>) {
@@ -69,9 +108,10 @@ fn pack(values: &[i64; MINIBLOCK_VALUES], width: u32, out: &mut Vec<u8>) {
 }
 
 /// `PLAIN`, of values that are `SIZE` bytes long.
-pub fn plain<const SIZE: usize>(values: &[i64], out: &mut Vec<u8>) {
-    out.extend(values.iter().flat_map(|value| -> [u8; SIZE] {
-        let bytes = value.to_le_bytes();
-        std::array::from_fn(|at| bytes[at])
-    }));
+pub fn plain<const SIZE: usize>(values: impl ExactSizeIterator<Item = i64>, out: &mut Vec<u8>) {
+    let start = out.len();
+    out.resize(start + values.len() * SIZE, 0);
+    for (bytes, value) in out[start..].as_chunks_mut::<SIZE>().0.iter_mut().zip(values) {
+        bytes.copy_from_slice(&value.to_le_bytes()[..SIZE]);
+    }
 }

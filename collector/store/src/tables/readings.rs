@@ -6,7 +6,7 @@ use gpuagent_proto::Launch;
 
 table! {
     /// The counters of one kernel launch or, with no `kernel`, of a whole device over an interval.
-    #[derive(Clone, Debug)]
+    #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
     pub struct Reading {
         process: u64,
         device: u32,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 table! {
     /// One function's samples for one reason: the rollup of the [`Sample`]s that point to it.
-    #[derive(Clone, Debug)]
+    #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
     pub struct Site {
         site: u32,
         process: u64,
@@ -20,7 +20,7 @@ table! {
 }
 
 table! {
-    #[derive(Clone, Copy, Debug)]
+    #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
     pub struct Sample {
         site: u32,
         offset: u64,

@@ -1,7 +1,7 @@
-//! Reads the `gpu` and `host` tables, a row group at a time.
+//! Reads the tables of spans, a row group at a time.
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Int64Array, RecordBatch, UInt32Array};
+use arrow_array::{ArrowPrimitiveType, Int64Array, PrimitiveArray, RecordBatch, UInt32Array};
 use bytes::Bytes;
 use gpuagent_proto::Span;
 use parquet::arrow::ProjectionMask;
@@ -9,6 +9,8 @@ use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReader
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::file::statistics::Statistics;
 
+use super::Group;
+use super::spans::transpose;
 use crate::part::{Detail, Window};
 
 const START_COLUMN: usize = 1;
@@ -27,16 +29,36 @@ pub struct Columns {
 }
 
 impl Columns {
-    pub fn of(spans: &[Span]) -> Self {
-        let column =
-            |value: fn(&Span) -> i64| Int64Array::from_iter_values(spans.iter().map(value));
+    pub fn of(group: &Group) -> Self {
+        let mut columns = Default::default();
+        transpose(group, &mut columns);
+        let [shapes, starts, durations, bytes, correlations, operators] =
+            columns.map(Int64Array::from);
+        let shapes = shapes.unary(|shape| shape as u32);
+        Self { shapes, starts, durations, bytes, correlations, operators }
+    }
+
+    /// Spans that start together keep their order.
+    pub fn by_start(self) -> Self {
+        if self.starts().is_sorted() {
+            return self;
+        }
+        let mut rows: Vec<_> = self.starts().iter().copied().zip(0u32..).collect();
+        rows.sort_by_key(|&(start_ns, _)| start_ns);
+        fn pick<T: ArrowPrimitiveType>(
+            column: PrimitiveArray<T>,
+            rows: &[(i64, u32)],
+        ) -> PrimitiveArray<T> {
+            let (values, rows) = (column.values(), if column.is_empty() { &[] } else { rows });
+            PrimitiveArray::from_iter_values(rows.iter().map(|&(_, row)| values[row as usize]))
+        }
         Self {
-            shapes: UInt32Array::from_iter_values(spans.iter().map(|span| span.shape)),
-            starts: column(|span| span.start_ns),
-            durations: column(|span| span.duration_ns as i64),
-            bytes: column(|span| span.bytes as i64),
-            correlations: column(|span| span.correlation),
-            operators: column(|span| span.operator),
+            shapes: pick(self.shapes, &rows),
+            starts: pick(self.starts, &rows),
+            durations: pick(self.durations, &rows),
+            bytes: pick(self.bytes, &rows),
+            correlations: pick(self.correlations, &rows),
+            operators: pick(self.operators, &rows),
         }
     }
 
@@ -60,7 +82,6 @@ impl Columns {
         self.shapes.values()
     }
 
-    /// In order.
     #[inline]
     pub fn starts(&self) -> &[i64] {
         self.starts.values()
@@ -90,10 +111,9 @@ impl Columns {
             span_with(values().fold(0, |bits, value| bits | value)).is_in_range()
                 || values().all(|value| span_with(value).is_in_range())
         };
-        let ends = self.starts().first().into_iter().chain(self.starts().last());
+        let starts_in_range = |&start_ns: &i64| Span { start_ns, ..Span::default() }.is_in_range();
         u64::from(self.shapes().iter().copied().fold(0, u32::max)) < activities
-            && self.starts().is_sorted()
-            && ends.into_iter().all(|&start_ns| Span { start_ns, ..Span::default() }.is_in_range())
+            && self.starts().iter().all(starts_in_range)
             && fit(&self.durations, |duration_ns| Span { duration_ns, ..Span::default() })
             && fit(&self.bytes, |bytes| Span { bytes, ..Span::default() })
     }

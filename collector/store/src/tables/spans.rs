@@ -1,7 +1,8 @@
-//! Writes the `gpu` and `host` tables: a row for each span, in order of their starts.
+//! Writes the tables of spans, a row group for each of their [`groups`].
 //!
-//! A column of a row group is one page, which is encoded here. The library makes the file of them.
+//! Their pages are encoded here. The library makes the file of them.
 
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -12,15 +13,15 @@ use parquet::basic::{CompressionCodec, Encoding, Type};
 use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::Result as ParquetResult;
-use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::metadata::{ColumnChunkMetaData, ColumnChunkMetaDataBuilder};
 use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::parser::parse_message_type;
 use parquet::schema::types::ColumnDescPtr;
 use zstd::bulk::Compressor;
 
-use super::encodings;
 use super::file::{self, Checksum, ROW_GROUP_ROWS};
+use super::{Group, encodings, groups};
 use crate::error::{At, Result};
 
 const SCHEMA: &str = "message spans {
@@ -33,54 +34,81 @@ const SCHEMA: &str = "message spans {
 }";
 const ZSTD_LEVEL: i32 = 1;
 
-#[derive(Clone, Copy)]
-struct Method(Encoding, CompressionCodec);
+/// A page of its own costs a process about as much as a block with a wide step in it would.
+const LEAST_ROWS_IN_A_PAGE: usize = 256;
 
-/// For what repeats. Compression is slow on anything else.
-const REPEATS: Method = Method(Encoding::PLAIN, CompressionCodec::ZSTD);
-const STEPS: Method = Method(Encoding::DELTA_BINARY_PACKED, CompressionCodec::ZSTD);
-const JITTERY_STEPS: Method = Method(Encoding::DELTA_BINARY_PACKED, CompressionCodec::UNCOMPRESSED);
+#[derive(Clone, Copy, PartialEq)]
+enum Method {
+    /// For values that repeat, and for steps that do. Compression is slow on anything else.
+    Repeats,
+    RepeatingSteps,
+    JitterySteps,
+}
+
+impl Method {
+    fn encoding(self) -> Encoding {
+        if self == Self::Repeats { Encoding::PLAIN } else { Encoding::DELTA_BINARY_PACKED }
+    }
+
+    fn codec(self) -> CompressionCodec {
+        match self {
+            Self::JitterySteps => CompressionCodec::UNCOMPRESSED,
+            _ => CompressionCodec::ZSTD,
+        }
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Style {
     method: Method,
-    /// If a value takes more bits than this, the other method is tried too.
-    or_else: Option<(usize, Method)>,
+    /// If a value takes more bits than this, [`Method::Repeats`] is tried too.
+    most_bits: usize,
     /// Readers skip row groups by their least and greatest values.
     is_bounded: bool,
 }
 
 const fn style(method: Method) -> Style {
-    Style { method, or_else: None, is_bounded: false }
+    Style { method, most_bits: usize::MAX, is_bounded: false }
 }
 
 /// As in [`SCHEMA`]. Two times of 23 bits keep a span within six bytes. Spans that need more are
 /// long and so come slowly, which leaves time to compress them. `BYTE_STREAM_SPLIT` would be
 /// smaller, but DuckDB 1.5 cannot read it for integers.
 const STYLES: [Style; 6] = [
-    Style { or_else: Some((4, STEPS)), ..style(REPEATS) },
-    Style { is_bounded: true, ..style(JITTERY_STEPS) },
-    Style { is_bounded: true, or_else: Some((23, REPEATS)), ..style(JITTERY_STEPS) },
-    style(REPEATS),
-    style(STEPS),
-    style(STEPS),
+    Style { most_bits: 4, ..style(Method::RepeatingSteps) },
+    Style { is_bounded: true, ..style(Method::JitterySteps) },
+    Style { is_bounded: true, most_bits: 23, ..style(Method::JitterySteps) },
+    style(Method::Repeats),
+    style(Method::RepeatingSteps),
+    style(Method::RepeatingSteps),
 ];
 
 /// In one pass, as the spans are too many to stay in cache.
-fn transpose(spans: &[Span], columns: &mut [Vec<i64>; 6]) {
-    let [shapes, starts, durations, bytes, correlations, operators] =
-        columns.each_mut().map(|column| {
-            column.resize(spans.len(), 0);
-            &mut column[..spans.len()]
-        });
-    for (row, span) in spans.iter().enumerate() {
-        shapes[row] = span.shape.into();
-        starts[row] = span.start_ns;
-        durations[row] = span.duration_ns as i64;
-        bytes[row] = span.bytes as i64;
-        correlations[row] = span.correlation;
-        operators[row] = span.operator;
+pub(super) fn transpose(group: &Group, columns: &mut [Vec<i64>; 6]) {
+    let (mut first, rows) = (0, group.iter().map(|spans| spans.len()).sum());
+    columns.iter_mut().for_each(|column| column.resize(rows, 0));
+    for spans in group {
+        let [shapes, starts, durations, bytes, correlations, operators] =
+            columns.each_mut().map(|column| &mut column[first..][..spans.len()]);
+        for (row, span) in spans.iter().enumerate() {
+            shapes[row] = span.shape.into();
+            starts[row] = span.start_ns;
+            durations[row] = span.duration_ns as i64;
+            bytes[row] = span.bytes as i64;
+            correlations[row] = span.correlation;
+            operators[row] = span.operator;
+        }
+        first += spans.len();
     }
+}
+
+/// The rows in each page of starts, which step far back from one process to the next.
+fn page_lengths(group: &Group) -> Vec<usize> {
+    let join = |page, next| match page < LEAST_ROWS_IN_A_PAGE {
+        true => Ok(page + next),
+        false => Err((page, next)),
+    };
+    group.iter().map(|spans| spans.len()).coalesce(join).collect()
 }
 
 struct ChunkEncoder {
@@ -89,101 +117,110 @@ struct ChunkEncoder {
 }
 
 impl ChunkEncoder {
-    fn page(
-        &mut self,
-        values: &[i64],
-        kind: Type,
-        Method(encoding, codec): Method,
-    ) -> ParquetResult<(CompressedPage, CompressionCodec)> {
-        self.encoded.clear();
-        match (encoding, kind) {
-            (Encoding::PLAIN, Type::INT32) => encodings::plain::<4>(values, &mut self.encoded),
-            (Encoding::PLAIN, _) => encodings::plain::<8>(values, &mut self.encoded),
-            _ => encodings::delta(values, &mut self.encoded),
+    fn page(&mut self, values: &[i64], kind: Type, method: Method) -> io::Result<CompressedPage> {
+        let (each, encoded) = (values.iter().copied(), &mut self.encoded);
+        encoded.clear();
+        match method {
+            Method::Repeats if kind == Type::INT32 => encodings::plain::<4>(each, encoded),
+            Method::Repeats => encodings::plain::<8>(each, encoded),
+            Method::RepeatingSteps => encodings::delta_in_bytes(values, encoded),
+            Method::JitterySteps => encodings::delta(values, encoded),
         }
-        let stored = match codec {
-            CompressionCodec::ZSTD => self.compressor.compress(&self.encoded)?,
-            _ => self.encoded.clone(),
+        let stored = match method.codec() {
+            CompressionCodec::ZSTD => self.compressor.compress(encoded)?,
+            _ => encoded.clone(),
         };
         let page = Page::DataPage {
             buf: stored.into(),
             num_values: values.len() as u32,
-            encoding,
+            encoding: method.encoding(),
             def_level_encoding: Encoding::RLE,
             rep_level_encoding: Encoding::RLE,
             statistics: None,
         };
-        Ok((CompressedPage::new(page, self.encoded.len()), codec))
+        Ok(CompressedPage::new(page, encoded.len()))
+    }
+
+    fn chunk_by(
+        &mut self,
+        method: Method,
+        column: &ColumnDescPtr,
+        pages: &[&[i64]],
+    ) -> ParquetResult<(Vec<u8>, ColumnChunkMetaDataBuilder)> {
+        let (mut chunk, mut encoded_bytes) = (TrackedWrite::new(Vec::new()), 0);
+        for values in pages {
+            let page = self.page(values, column.physical_type(), method)?;
+            encoded_bytes +=
+                SerializedPageWriter::new(&mut chunk).write_page(page)?.uncompressed_size;
+        }
+        let chunk = chunk.into_inner()?;
+        let metadata = ColumnChunkMetaData::builder(column.clone())
+            .set_encodings(vec![method.encoding()])
+            .set_compression_codec(method.codec())
+            .set_total_compressed_size(chunk.len() as i64)
+            .set_total_uncompressed_size(encoded_bytes as i64);
+        Ok((chunk, metadata))
     }
 
     fn chunk(
         &mut self,
-        column: ColumnDescPtr,
+        column: &ColumnDescPtr,
         values: &[i64],
+        page_lengths: &[usize],
         style: Style,
     ) -> ParquetResult<(Bytes, ColumnCloseResult)> {
-        let (mut page, mut codec) = self.page(values, column.physical_type(), style.method)?;
-        if let Some((bits, method)) = style.or_else
-            && page.compressed_size() * 8 > values.len() * bits
-            && let other = self.page(values, column.physical_type(), method)?
-            && other.0.compressed_size() < page.compressed_size()
+        let mut rest = values;
+        let pages = page_lengths.iter().filter_map(|&rows| rest.split_off(..rows)).collect_vec();
+        let (mut chunk, mut metadata) = self.chunk_by(style.method, column, &pages)?;
+        if chunk.len() * 8 > values.len().saturating_mul(style.most_bits)
+            && let other = self.chunk_by(Method::Repeats, column, &[values])?
+            && other.0.len() < chunk.len()
         {
-            (page, codec) = other;
+            (chunk, metadata) = other;
         }
-        let (mut chunk, encoding) = (TrackedWrite::new(Vec::new()), page.encoding());
-        let written = SerializedPageWriter::new(&mut chunk).write_page(page)?;
-        let mut metadata = ColumnChunkMetaData::builder(column)
-            .set_encodings(vec![encoding])
-            .set_compression_codec(codec)
-            .set_num_values(values.len() as i64)
-            .set_total_compressed_size(written.compressed_size as i64)
-            .set_total_uncompressed_size(written.uncompressed_size as i64);
         if style.is_bounded {
-            let widen =
-                |(least, most): (i64, i64), &value: &i64| (least.min(value), most.max(value));
-            let (least, most) = values.iter().fold((i64::MAX, i64::MIN), widen);
-            metadata = metadata.set_statistics(Statistics::int64(
-                Some(least),
-                Some(most),
-                None,
-                Some(0),
-                false,
-            ));
+            let (least, most) = encodings::bounds(values.iter().copied());
+            let bounds = Statistics::int64(Some(least), Some(most), None, Some(0), false);
+            metadata = metadata.set_statistics(bounds);
         }
         let closed = ColumnCloseResult {
-            bytes_written: written.bytes_written,
+            bytes_written: chunk.len() as u64,
             rows_written: values.len() as u64,
-            metadata: metadata.build()?,
+            metadata: metadata.set_num_values(values.len() as i64).build()?,
             bloom_filter: None,
             column_index: None,
             offset_index: None,
         };
-        Ok((chunk.into_inner()?.into(), closed))
+        Ok((chunk.into(), closed))
     }
 }
 
-fn encode(spans: &[Span]) -> ParquetResult<Vec<u8>> {
+fn encode(by_process: &[Vec<Span>]) -> ParquetResult<Vec<u8>> {
     let (schema, properties) = (parse_message_type(SCHEMA)?, file::properties().build());
-    let contents = Vec::with_capacity(spans.len() * 8);
+    let contents = Vec::with_capacity(by_process.iter().map(Vec::len).sum::<usize>() * 8);
     let mut writer = SerializedFileWriter::new(contents, schema.into(), Arc::new(properties))?;
     let descriptions = writer.schema_descr().columns().iter().cloned().collect_vec();
     let mut encoder =
         ChunkEncoder { compressor: Compressor::new(ZSTD_LEVEL)?, encoded: Vec::new() };
     let mut columns = Default::default();
-    for spans in spans.chunks(ROW_GROUP_ROWS) {
-        transpose(spans, &mut columns);
-        let mut group = writer.next_row_group()?;
+    for group in groups(by_process.iter().map(Vec::as_slice).collect(), ROW_GROUP_ROWS) {
+        transpose(&group, &mut columns);
+        let mut row_group = writer.next_row_group()?;
         for (description, values, style) in itertools::izip!(&descriptions, &columns, STYLES) {
-            let (chunk, closed) = encoder.chunk(description.clone(), values, style)?;
-            group.append_column(&chunk, closed)?;
+            let pages = match description.name() {
+                "start_ns" => page_lengths(&group),
+                _ => vec![values.len()],
+            };
+            let (chunk, closed) = encoder.chunk(description, values, &pages, style)?;
+            row_group.append_column(&chunk, closed)?;
         }
-        group.close()?;
+        row_group.close()?;
     }
     writer.into_inner()
 }
 
-pub fn write_spans(path: &Path, spans: &[Span]) -> Result<Checksum> {
-    file::save(path, spans.len(), &encode(spans).at(path)?)
+pub fn write_spans(path: &Path, by_process: &[Vec<Span>]) -> Result<Checksum> {
+    file::save(path, by_process.iter().map(Vec::len).sum(), &encode(by_process).at(path)?)
 }
 
 #[cfg(test)]
@@ -213,7 +250,7 @@ mod tests {
         let span =
             |row| Span { start_ns: row - 5, duration_ns: 9 + row as u64 % 3, ..Span::default() };
         let spans: Vec<_> = (0..ROW_GROUP_ROWS as i64 + 1).map(span).collect();
-        let contents = encode(&spans).unwrap();
+        let contents = encode(std::slice::from_ref(&spans)).unwrap();
         assert_eq!(read_by_the_library(contents.clone()), spans);
 
         let file = SerializedFileReader::new(Bytes::from(contents)).unwrap();
@@ -234,7 +271,8 @@ mod tests {
         #[test]
         fn the_library_reads_values_of_any_width(
             shifts: [u8; 6],
-            rows in prop_oneof![1..600usize, 255..259usize, 1..3usize].prop_flat_map(|rows| vec(any::<i64>(), rows)),
+            each in 1..3000usize,
+            rows in prop_oneof![1..2600usize, 255..259usize, 2047..2051usize, 1..3usize].prop_flat_map(|rows| vec(any::<i64>(), rows)),
         ) {
             let span = |&random: &i64| {
                 let [shape, start_ns, duration, bytes, correlation, operator] = shifts.map(|shift| {
@@ -243,8 +281,9 @@ mod tests {
                 let (shape, duration_ns, bytes) = (shape as u32 >> 1, duration as u64, bytes as u64);
                 Span { shape, start_ns, duration_ns, bytes, correlation, operator }
             };
-            let spans: Vec<_> = rows.iter().map(span).collect();
-            prop_assert_eq!(read_by_the_library(encode(&spans).unwrap()), spans);
+            let of_process = |rows: &[i64]| rows.iter().map(span).sorted_by_key(Span::order).collect();
+            let by_process: Vec<Vec<_>> = rows.chunks(each).map(of_process).collect();
+            prop_assert_eq!(read_by_the_library(encode(&by_process).unwrap()), by_process.concat());
         }
     }
 }

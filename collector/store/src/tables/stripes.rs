@@ -4,7 +4,7 @@ use foldhash::fast::RandomState;
 use gpuagent_proto::{Kind, Shape, Span};
 use indexmap::IndexSet;
 
-use super::Activity;
+use super::{Activity, ByProcess};
 
 /// A stored stripe covers this share of its part's time. A view reads spans only from the parts
 /// that fill most of its width, so it never reads many.
@@ -35,7 +35,7 @@ impl Track {
 
 table! {
     /// Neighbouring spans of one track, or one span that is longer than the grain.
-    #[derive(Clone, Copy, Debug, PartialEq)]
+    #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
     pub struct Stripe {
         /// That of the longest span.
         activity: u32,
@@ -101,12 +101,8 @@ pub fn grain_ns((first_ns, last_ns): (i64, i64)) -> u64 {
 }
 
 /// Track by track. None where they would save a reader nothing.
-pub fn stripes_of<'a>(
-    activities: impl Iterator<Item = &'a Activity>,
-    spans: &[Vec<Span>; 2],
-    extent: (i64, i64),
-) -> Vec<Stripe> {
-    let span_count = spans.iter().map(Vec::len).sum::<usize>();
+pub fn stripes_of(activities: &[Activity], spans: &[ByProcess], extent: (i64, i64)) -> Vec<Stripe> {
+    let span_count = spans.iter().flatten().map(Vec::len).sum::<usize>();
     if span_count < LEAST_SPANS {
         return Vec::new();
     }
@@ -115,13 +111,13 @@ pub fn stripes_of<'a>(
         let track = Track::of(&activity.shape)?;
         Some(tracks.insert_full((activity.process, track)).0)
     };
-    let track_of: Vec<_> = activities.map(track_of).collect();
+    let track_of: Vec<_> = activities.iter().map(track_of).collect();
     let mut striper = Striper::new(grain_ns(extent), tracks.len());
-    for span in spans.iter().flatten() {
+    spans.iter().flatten().flatten().for_each(|span| {
         if let Some(track) = track_of[span.shape as usize] {
             striper.add(track, Stripe::of(span));
         }
-    }
+    });
     let stripes = striper.finish().concat();
     if stripes.len() * LEAST_SPANS_TO_A_STRIPE <= span_count { stripes } else { Vec::new() }
 }

@@ -11,6 +11,7 @@ use super::*;
 use crate::shelf::{Bucket, Objects};
 
 const RUN: u64 = 7;
+const NODES: u64 = 3;
 const HOUR_NS: i64 = 3_600_000_000_000;
 
 /// A writer with a local folder of its own.
@@ -39,7 +40,8 @@ impl Host {
             let shape = Shape { name: builder.name("k"), ..Shape::default() };
             let (shape, start_ns) = (builder.shape(shape), sequence as i64 * 100);
             builder.span(Span { shape, start_ns, duration_ns: 10, ..Span::default() });
-            let process = Process { host: format!("node-{}", stream / 2), ..Process::default() };
+            let process =
+                Process { host: format!("node-{}", stream / 2 % NODES), ..Process::default() };
             let batch = Batch { process: Some(process), ..builder.take() };
             let envelope = Envelope::new(RUN, stream, sequence, &batch);
             end = journal::append(&log.file, end, &envelope).unwrap();
@@ -56,9 +58,9 @@ impl Host {
     fn kernels(&self) -> (u64, u64) {
         let run = self.store.snapshot().unwrap().load(RUN).unwrap();
         assert!(run.damage.is_empty());
-        let activities = run.parts.iter().flat_map(|part| part.activities().unwrap());
+        let totals = run.parts.iter().flat_map(|part| part.activities_and_totals().unwrap().1);
         let spans = run.parts.iter().map(|part| part.outline.rows("gpu")).sum();
-        (activities.map(|(_, totals)| totals.count).sum(), spans)
+        (totals.map(|totals| totals.count).sum(), spans)
     }
 
     fn count(&self, folder: &str) -> usize {
@@ -114,6 +116,16 @@ fn writers_that_expire_at_once_keep_the_totals_and_then_nothing() {
     assert_eq!(all_tidy_after(11).0, (24, 0));
     assert_eq!(all_tidy_after(21).0, (0, 0));
     assert_eq!(all_tidy_after(22), ((0, 0), 0));
+}
+
+#[test]
+fn a_part_without_rollups_gets_them_when_its_spans_expire() {
+    let mut host = Host::on(&Arc::default(), Some(Duration::from_secs(10 * 3600)));
+    host.seal((0..3000).map(|process| process * NODES * 2), 0);
+    let run = host.store.snapshot().unwrap().load(RUN).unwrap();
+    assert!(run.parts.iter().all(|part| part.outline.lacks_totals));
+    host.tidy_after(11);
+    assert_eq!(host.kernels(), (3000, 0));
 }
 
 #[test]

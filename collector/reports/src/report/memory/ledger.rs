@@ -7,7 +7,6 @@ use gpuagent_proto::{Kind, Memory, Span};
 use gpucollector_store::{Detail, Side, Window};
 use indexmap::IndexMap;
 use rangemap::RangeSet;
-use rayon::prelude::*;
 
 use super::makers::{Maker, Makers};
 use super::pool::Pool;
@@ -40,14 +39,9 @@ pub struct Ledger<'a> {
 }
 
 /// Those of the parts that have any, which with a caching allocator are few.
-fn times_with_allocations(scope: &Scope) -> Result<RangeSet<i64>> {
-    let views = scope.views.par_iter().filter(|view| view.part.has(Side::Host));
-    let extents = views.map(|view| {
-        let mut items = scope.items(view)?.iter().flatten();
-        let has_any = items.any(|item| matches!(item.kind(), Kind::Allocation | Kind::Free));
-        Ok(view.part.outline.extent.filter(|_| has_any).map(|(first, last)| first..last + 1))
-    });
-    Ok(extents.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+fn times_with_allocations(scope: &Scope) -> RangeSet<i64> {
+    let parts = scope.views.iter().map(|view| &view.part).filter(|part| part.has(Side::Memory));
+    parts.filter_map(|part| part.outline.extent).map(|(first, last)| first..last + 1).collect()
 }
 
 impl<'a> Ledger<'a> {
@@ -62,7 +56,7 @@ impl<'a> Ledger<'a> {
             unknown_frees: 0,
             replaced: 0,
         };
-        for times in times_with_allocations(scope)? {
+        for times in times_with_allocations(scope) {
             ledger.read(Window { from_ns: times.start, to_ns: times.end })?;
         }
         std::mem::take(&mut ledger.live)
@@ -73,20 +67,28 @@ impl<'a> Ledger<'a> {
     }
 
     fn read(&mut self, window: Window) -> Result<()> {
-        let (mut makers, shown) = (Makers::default(), self.scope.window);
-        self.scope.sweep(Side::Host, window, Detail::Everything).each(|item, span| {
-            match item.kind() {
-                // Only what is allocated in the window is shown with its maker.
-                Kind::Api | Kind::Range | Kind::Operator if !shown.touches(&span) => {}
-                Kind::Api | Kind::Range | Kind::Operator => makers.enter(item, &span),
-                Kind::Allocation => self.allocate(item, span, makers.of(item, &span)),
-                Kind::Free => {
-                    let is_unknown = !self.free(item, &span);
-                    self.unknown_frees +=
-                        u64::from(is_unknown && span.start_ns < self.scope.window.to_ns);
-                }
-                _ => {}
+        // Only what is allocated in the scope's window is shown with its maker.
+        let shown = Window {
+            from_ns: window.from_ns.max(self.scope.window.from_ns),
+            to_ns: window.to_ns.min(self.scope.window.to_ns),
+        };
+        let host = self.scope.sweep(Side::Host, shown, Detail::Everything);
+        let (mut host, mut makers) = (host.only(|it| it.kind() != Kind::Stack), Makers::default());
+        self.scope.sweep(Side::Memory, window, Detail::Everything).try_each(|_, item, span| {
+            if item.kind() == Kind::Free {
+                let is_unknown = !self.free(item, &span);
+                self.unknown_frees +=
+                    u64::from(is_unknown && span.start_ns < self.scope.window.to_ns);
+                return Ok(());
             }
+            if shown.holds(span.start_ns) {
+                host.each_until(span.start_ns, |_, item, span| {
+                    makers.enter(item, &span);
+                    Ok(())
+                })?;
+            }
+            self.allocate(item, span, makers.of(item, &span));
+            Ok(())
         })
     }
 

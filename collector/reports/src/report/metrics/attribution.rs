@@ -41,11 +41,10 @@ impl<'a> Attribution<'a> {
             let run = snapshot.load(run.id)?;
             for view in scope.views_in(window).filter(|view| view.run == index) {
                 let (items, activities) = (scope.items(view)?, view.part.activities()?);
-                let gpu_of =
-                    |(item, (activity, _)): (&Option<Arc<Item>>, &(Activity, _))| match item {
-                        Some(item) => Some(item.gpu),
-                        None => gpu_of_outsider(scope, (index, &run), activity),
-                    };
+                let gpu_of = |(item, activity): (&Option<Arc<Item>>, &Activity)| match item {
+                    Some(item) => Some(item.gpu),
+                    None => gpu_of_outsider(scope, (index, &run), activity),
+                };
                 let gpus: Vec<_> = items.iter().zip(&activities).map(gpu_of).collect();
                 for chunk in view.part.spans(Side::Gpu, window, Detail::Times)? {
                     for span in chunk?.iter() {

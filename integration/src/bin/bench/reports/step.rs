@@ -46,7 +46,7 @@ impl Step {
             }
             anyhow::Ok(spans)
         };
-        let mut activities: Vec<_> = part.activities()?.into_iter().map(|it| it.0).collect();
+        let mut activities = part.activities()?;
         let mut numbers = HashMap::new();
         for it in activities.iter_mut().filter(|it| it.shape.kind() == Kind::Kernel) {
             let next = numbers.len();
