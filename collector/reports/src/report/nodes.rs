@@ -93,8 +93,7 @@ impl<'a> Repeats<'a> {
 }
 
 pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
-    // Apart, as there are far more occurrences and their key is far smaller.
-    let (mut in_graphs, mut occurrences) = (HashMap::default(), HashMap::default());
+    let (mut in_graphs, mut occurrences) = (HashMap::default(), Vec::new());
     let (mut repeats, mut all_ns) = (Repeats::default(), 0);
     let has_nodes = scope.has_launchers(&FRAMES)?
         || scope.has(Side::Host, scope.launching_window(), is_graph_launch)?
@@ -116,9 +115,13 @@ pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
             (Some(key), _) => in_graphs
                 .entry((work.item.member, key))
                 .or_insert(new(work.item, work.span.start_ns)),
-            (None, Some(frame)) => occurrences
-                .entry((frame.item.member, frame.serial))
-                .or_insert(new(frame.item, frame.start_ns)),
+            (None, Some(frame)) => {
+                let place = frame.place(occurrences.len());
+                if place == occurrences.len() {
+                    occurrences.push(new(frame.item, frame.start_ns));
+                }
+                &mut occurrences[place]
+            }
             (None, None) => continue,
         };
         node.total_ns += work.span.duration_ns;
@@ -126,7 +129,7 @@ pub fn answer<'a>(scope: &'a Scope, options: &Options) -> Result<Answer<'a>> {
     }
     let inferred = in_graphs.keys().any(|(_, key)| matches!(key, Key::Inferred { .. }));
     let total = (in_graphs.len() + occurrences.len()) as u64;
-    let nodes = in_graphs.into_values().chain(occurrences.into_values());
+    let nodes = in_graphs.into_values().chain(occurrences);
     let ranked = nodes.k_smallest_relaxed_by_key(scope.limit.min(total as usize), |node| {
         (Reverse(node.total_ns), node.start_ns, node.item.member, &*node.item.name.raw)
     });

@@ -25,7 +25,7 @@ pub struct Frame<'a> {
     pub parent: Option<Rc<Frame<'a>>>,
     /// The frame that it first had, if it has outlived its parent since.
     original: Option<Rc<Frame<'a>>>,
-    seen: Cell<bool>,
+    place: Cell<Option<usize>>,
 }
 
 impl<'a> Frame<'a> {
@@ -34,9 +34,20 @@ impl<'a> Frame<'a> {
         std::iter::successors(Some(self), |frame| frame.parent.as_deref())
     }
 
-    /// True once for each occurrence, for a reader that counts them.
+    /// Where its one reader keeps this occurrence: the first place that was offered.
+    pub fn place(&self, offered: usize) -> usize {
+        let place = self.kept_at().get().unwrap_or(offered);
+        self.kept_at().set(Some(place));
+        place
+    }
+
+    /// True once for each occurrence, for a reader that only counts them.
     pub fn is_first_sight(&self) -> bool {
-        !self.original.as_deref().unwrap_or(self).seen.replace(true)
+        self.kept_at().replace(Some(0)).is_none()
+    }
+
+    fn kept_at(&self) -> &Cell<Option<usize>> {
+        &self.original.as_deref().unwrap_or(self).place
     }
 
     #[inline]
@@ -106,7 +117,7 @@ impl<'a> Host<'a> {
                 serial: self.serial,
                 parent,
                 original: None,
-                seen: Cell::new(false),
+                place: Cell::default(),
             });
             if span.operator != 0 {
                 self.operators.insert((item.member, span.operator), frame.clone());
@@ -137,7 +148,7 @@ fn close_before(open: &mut Vec<Rc<Frame>>, next: &Span) {
     let Some(first_closed) = open.iter().position(|it| it.has_closed_by(next)) else { return };
     for frame in open.split_off(first_closed).into_iter().filter(|it| !it.has_closed_by(next)) {
         let original = Some(frame.original.clone().unwrap_or_else(|| frame.clone()));
-        let (parent, seen) = (open.last().cloned(), Cell::new(false));
-        open.push(Rc::new(Frame { parent, original, seen, ..*frame }));
+        let (parent, place) = (open.last().cloned(), Cell::default());
+        open.push(Rc::new(Frame { parent, original, place, ..*frame }));
     }
 }
