@@ -1,12 +1,15 @@
 //! Durable ingest over gRPC, through to Parquet, and the bytes that it leaves.
 
-mod baselines;
+mod floor;
+mod sqlite;
 mod workloads;
 
+use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use gpuagent_integration::{Sandbox, send, send_in_turn};
+use floor::Log;
+use gpuagent_integration::Sandbox;
 use gpuagent_proto::Envelope;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
@@ -44,14 +47,22 @@ fn first_events(workload: &Workload, limit: usize) -> Result<(Vec<Envelope>, f64
     Ok((envelopes, events as f64))
 }
 
+fn floor_ns(sandbox: &Sandbox, workload: &Workload) -> Result<f64> {
+    let (socket, (stop, stopped)) = (sandbox.path("floor.sock"), tokio::sync::oneshot::channel());
+    let log = Log::create(&sandbox.path("floor"), workload.is_slow)?;
+    let listener = UnixListener::bind(&socket)?;
+    let serve = || cpu_ns(UsageWho::RUSAGE_THREAD, || log.serve(listener, stopped));
+    let server = std::thread::spawn(serve);
+    workload.send_to(&socket)?;
+    drop(stop);
+    server.join().expect("the server does not panic")
+}
+
 fn measure(bench: &Bench, what: &str, workload: &Workload) -> Result<()> {
     let sandbox = bench.sandbox();
     let (collector, started) = (sandbox.serve(), Instant::now());
     let used_ns = cpu_ns(UsageWho::RUSAGE_CHILDREN, || {
-        let send = if workload.is_slow { send_in_turn } else { send };
-        for envelopes in &workload.processes {
-            ensure!(send(&sandbox.socket(), envelopes.clone())?.len() == envelopes.len());
-        }
+        workload.send_to(&sandbox.socket())?;
         collector.stop();
         Ok(())
     })?;
@@ -62,15 +73,20 @@ fn measure(bench: &Bench, what: &str, workload: &Workload) -> Result<()> {
     let each = |work: &dyn Fn() -> Result<()>| {
         cpu_ns(UsageWho::RUSAGE_SELF, work).map(|used_ns| used_ns / first_events)
     };
-    let bare = each(&|| baselines::sqlite_without_names(&sandbox.path("bare.sqlite"), &first))?;
-    let whole = each(&|| baselines::sqlite_with_names(&sandbox.path("whole.sqlite"), &first))?;
-    let floor = each(&|| baselines::floor(&sandbox.path("floor"), &first, workload.is_slow))?;
+    let bare = each(&|| sqlite::without_names(&sandbox.path("bare.sqlite"), &first))?;
+    let whole = each(&|| sqlite::with_names(&sandbox.path("whole.sqlite"), &first))?;
+    let unsent = each(&|| {
+        let mut log = Log::create(&sandbox.path("unsent"), workload.is_slow)?;
+        first.iter().try_for_each(|envelope| log.keep(envelope).map(drop))
+    })?;
+    let floor = floor_ns(&sandbox, workload)? / events;
 
     let (ours, ns) = (used_ns / events, |ns: f64| format!("{ns:.0} ns"));
     let rate = events / wall.as_secs_f64() / 1e6;
     Row::new(format!("Ingest of {what}"), format!("{events} events, {rate:.3} M a second")).show();
     Row::new("  CPU for each event", format!("{}, {:.3} M a second", ns(ours), 1e3 / ours))
-        .beside("decoding, checksumming and syncing alone", ns(floor))
+        .beside("decoding, checksumming and syncing alone", ns(unsent))
+        .beside("with gRPC", ns(floor))
         .show();
     Row::new("  SQLite, with the same fields", ns(whole)).times(whole / ours, 4.0).show();
     Row::new("  SQLite, without names or shapes", ns(bare)).times(bare / ours, 4.0).show();

@@ -1,7 +1,9 @@
 //! Batches that the real agent made, kept so that the collector and its baselines get the same.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, ensure};
-use gpuagent_integration::Background;
+use gpuagent_integration::{Background, send, send_in_turn};
 use gpuagent_proto::spool::SpoolFolder;
 use gpuagent_proto::{Batch, BatchBuilder, Envelope, Span, journal};
 
@@ -16,6 +18,16 @@ pub struct Workload {
     pub processes: Vec<Vec<Envelope>>,
     /// No batch is sent before the one before it is stored, so none share a sync.
     pub is_slow: bool,
+}
+
+impl Workload {
+    pub fn send_to(&self, socket: &Path) -> Result<()> {
+        let send = if self.is_slow { send_in_turn } else { send };
+        for envelopes in &self.processes {
+            ensure!(send(socket, envelopes.clone())?.len() == envelopes.len());
+        }
+        Ok(())
+    }
 }
 
 /// Plays each script as a process of one run, with no collector.

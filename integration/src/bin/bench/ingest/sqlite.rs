@@ -1,15 +1,14 @@
-//! What the same batches cost in SQLite, and the least that they can cost anyone.
+//! What the same batches cost in SQLite.
 
 use std::collections::HashMap;
-use std::fs::File;
 use std::path::Path;
 
 use anyhow::Result;
-use gpuagent_proto::{Batch, Envelope, MAX_BATCH_BYTES, Shape, Span, journal};
+use gpuagent_proto::{Batch, Envelope, Shape, Span};
 use rusqlite::{Connection, Transaction};
 
 /// Prepared inserts, and one durable transaction a batch.
-fn sqlite(
+fn insert_all(
     path: &Path,
     schema: &str,
     envelopes: &[Envelope],
@@ -27,9 +26,9 @@ fn sqlite(
 }
 
 /// Times and sizes alone. Names, streams and launch configurations are dropped.
-pub fn sqlite_without_names(path: &Path, envelopes: &[Envelope]) -> Result<()> {
+pub fn without_names(path: &Path, envelopes: &[Envelope]) -> Result<()> {
     let schema = "CREATE TABLE work(shape, start, duration, correlation, bytes)";
-    sqlite(path, schema, envelopes, |transaction, _, batch| {
+    insert_all(path, schema, envelopes, |transaction, _, batch| {
         let mut insert = transaction.prepare("INSERT INTO work VALUES (?, ?, ?, ?, ?)")?;
         for Span { shape, start_ns, duration_ns, correlation, bytes, .. } in batch.spans() {
             insert.execute((shape, start_ns, duration_ns as i64, correlation, bytes as i64))?;
@@ -40,13 +39,13 @@ pub fn sqlite_without_names(path: &Path, envelopes: &[Envelope]) -> Result<()> {
 
 /// The fields that the collector stores. Each name and shape is inserted once, and then found in
 /// memory. There are no rollups and no indexes.
-pub fn sqlite_with_names(path: &Path, envelopes: &[Envelope]) -> Result<()> {
+pub fn with_names(path: &Path, envelopes: &[Envelope]) -> Result<()> {
     let schema = "CREATE TABLE names(name);
         CREATE TABLE shapes(process, kind, name, device, context, stream, grid_x, grid_y, grid_z,
             block_x, block_y, block_z, registers, shared_bytes, direction, source, destination);
         CREATE TABLE work(shape, start, duration, correlation, bytes, operator)";
     let (mut names, mut shapes) = (HashMap::<String, u32>::new(), HashMap::new());
-    sqlite(path, schema, envelopes, |transaction, process, batch| {
+    insert_all(path, schema, envelopes, |transaction, process, batch| {
         let prepare = |table, columns| {
             let places = vec!["?"; columns].join(", ");
             transaction.prepare(&format!("INSERT INTO {table} VALUES ({places})"))
@@ -95,19 +94,4 @@ fn shape_row((process, shape): (u64, Shape)) -> [i64; 17] {
         transfer.source.into(),
         transfer.destination.into(),
     ]
-}
-
-/// Decodes, checksums, writes and syncs each batch once, with no socket and no Parquet. Unless they
-/// come slowly, as many of a process's share a sync as the collector lets wait.
-pub fn floor(path: &Path, envelopes: &[Envelope], is_slow: bool) -> Result<()> {
-    let (file, mut end, mut synced) = (File::create(path)?, 0, 0);
-    for envelope in envelopes {
-        let is_last = std::hint::black_box(envelope.open()?).last;
-        end = journal::append(&file, end, envelope)?;
-        if is_slow || is_last || end - synced >= MAX_BATCH_BYTES as u64 {
-            file.sync_data()?;
-            synced = end;
-        }
-    }
-    Ok(file.sync_data()?)
 }
