@@ -108,12 +108,13 @@ impl SpanWriter {
 #[inline(always)]
 fn read_row(row: &[u8; READ_BYTES]) -> ([u64; NUMBERS], usize) {
     let word = |at: usize| u64::from_le_bytes(row[at..][..8].try_into().expect("eight bytes"));
-    let (head, mut end) = (word(0), HEAD_BYTES);
-    let numbers = array::from_fn(|index| {
+    let (head, mut end, mut numbers) = (word(0), HEAD_BYTES, [0; NUMBERS]);
+    // Not `array::from_fn`, which is not always inlined.
+    for (index, number) in numbers.iter_mut().enumerate() {
         let length = (head >> (4 * index)) as usize & 15;
+        *number = word(end) & MASKS[length];
         end += length;
-        word(end - length) & MASKS[length]
-    });
+    }
     (numbers, end)
 }
 

@@ -13,9 +13,9 @@ use crate::outline::Outline;
 use crate::rollup::Totals;
 use crate::shelved::Shelved;
 use crate::tables::{
-    Activity, ByProcess, Checksum, Reading, Row, RowGroup, Sample, Site, Stripe, by_instruction,
-    instructions_of, read_activities, read_rows, stripes, write_activities, write_rows,
-    write_spans,
+    Activity, ByProcess, Checksum, Effort, Reading, Row, RowGroup, Sample, Site, Stripe,
+    by_instruction, instructions_of, read_activities, read_rows, stripes, write_activities,
+    write_rows, write_spans,
 };
 
 /// Where a span happened. Each side has a table of its own.
@@ -135,9 +135,11 @@ impl Tables {
             Ok::<_, Error>(())
         };
         write("activities", activities.len(), &|path| write_activities(path, activities, totals))?;
+        // Where spans seldom repeat, numbering their activities costs far more than compressing them.
+        let effort = if totals.is_empty() { Effort::Thorough } else { Effort::Quick };
         for (side, spans) in Side::ALL.into_iter().zip(&self.spans) {
             write(side.table(), spans.iter().map(Vec::len).sum(), &|path| {
-                write_spans(path, spans)
+                write_spans(path, spans, effort)
             })?;
         }
         write("stripes", self.stripes.len(), &|path| write_rows(path, &self.stripes))?;

@@ -207,7 +207,7 @@ impl PartBuilder {
             && !totals::are_worth_storing(tables.activities.len(), self.span_count);
         if !lacks_totals {
             tables.totals.resize_with(tables.activities.len(), Totals::default);
-            totals::add_spans(&mut tables.totals, tables.spans.iter().flatten().flatten());
+            totals::add_spans(&mut tables.totals, tables.spans.iter().flatten());
         }
         tables.samples.sort_unstable_by_key(|sample| (sample.site, sample.offset, sample.time_ns));
         let lanes = match rolled_up {

@@ -32,19 +32,21 @@ pub fn are_worth_storing(activities: usize, spans: usize) -> bool {
 }
 
 /// A span's `shape` is its place in `totals`.
-pub fn add_spans<'a>(totals: &mut [Totals], spans: impl Iterator<Item = &'a Span>) {
+pub fn add_spans<'a>(totals: &mut [Totals], lists: impl Iterator<Item = &'a Vec<Span>>) {
     let mut slots = vec![Pending::default(); SLOTS];
-    spans.for_each(|span| {
-        let (activity, bucket) = (span.shape, Histogram::bucket_of(span.duration_ns));
-        totals[activity as usize].add_without_histogram(span);
-        // An activity's buckets stay side by side, and so in few cache lines.
-        let slot = (activity.wrapping_mul(0x9e37_79b9) >> 16) + bucket;
-        let pending = &mut slots[slot as usize % SLOTS];
-        if (pending.activity, pending.bucket) != (activity, bucket) {
-            std::mem::replace(pending, Pending { activity, bucket, count: 0 }).settle(totals);
+    for spans in lists {
+        for span in spans {
+            let (activity, bucket) = (span.shape, Histogram::bucket_of(span.duration_ns));
+            totals[activity as usize].add_without_histogram(span);
+            // An activity's buckets stay side by side, and so in few cache lines.
+            let slot = (activity.wrapping_mul(0x9e37_79b9) >> 16) + bucket;
+            let pending = &mut slots[slot as usize % SLOTS];
+            if (pending.activity, pending.bucket) != (activity, bucket) {
+                std::mem::replace(pending, Pending { activity, bucket, count: 0 }).settle(totals);
+            }
+            pending.count += 1;
         }
-        pending.count += 1;
-    });
+    }
     slots.into_iter().for_each(|pending| pending.settle(totals));
 }
 
@@ -62,7 +64,7 @@ mod tests {
         };
         let spans: Vec<_> = (0..4 * SLOTS).map(&mut span).collect();
         let [mut totals, mut expected] = [(); 2].map(|()| vec![Totals::default(); 300]);
-        add_spans(&mut totals, spans.iter());
+        add_spans(&mut totals, [&spans].into_iter());
         spans.iter().for_each(|span| expected[span.shape as usize].add(span));
         assert_eq!(totals, expected);
     }

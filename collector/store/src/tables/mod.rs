@@ -19,5 +19,5 @@ pub use groups::{ByProcess, Group, groups};
 pub use readings::Reading;
 pub use samples::{Sample, Site, by_instruction, instructions_of};
 pub use span_columns::{Columns, RowGroup};
-pub use spans::write_spans;
+pub use spans::{Effort, write_spans};
 pub use stripes::{Stripe, Striper, Track};

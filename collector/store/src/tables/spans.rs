@@ -38,6 +38,13 @@ const ZSTD_LEVEL: i32 = 1;
 const LEAST_ROWS_IN_A_PAGE: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
+pub enum Effort {
+    Quick,
+    /// Saves about half a byte a span, for a quarter more time than a flood takes in all.
+    Thorough,
+}
+
+#[derive(Clone, Copy, PartialEq)]
 enum Method {
     /// For values that repeat, and for steps that do. Compression is slow on anything else.
     Repeats,
@@ -74,14 +81,17 @@ const fn style(method: Method) -> Style {
 /// As in [`SCHEMA`]. Two times of 23 bits keep a span within six bytes. Spans that need more are
 /// long and so come slowly, which leaves time to compress them. `BYTE_STREAM_SPLIT` would be
 /// smaller, but DuckDB 1.5 cannot read it for integers.
-const STYLES: [Style; 6] = [
-    Style { most_bits: 4, ..style(Method::RepeatingSteps) },
-    Style { is_bounded: true, ..style(Method::JitterySteps) },
-    Style { is_bounded: true, most_bits: 23, ..style(Method::JitterySteps) },
-    style(Method::Repeats),
-    style(Method::RepeatingSteps),
-    style(Method::RepeatingSteps),
-];
+fn styles(effort: Effort) -> [Style; 6] {
+    let duration_bits = if effort == Effort::Thorough { 16 } else { 23 };
+    [
+        Style { most_bits: 4, ..style(Method::RepeatingSteps) },
+        Style { is_bounded: true, ..style(Method::JitterySteps) },
+        Style { is_bounded: true, most_bits: duration_bits, ..style(Method::JitterySteps) },
+        style(Method::Repeats),
+        style(Method::RepeatingSteps),
+        style(Method::RepeatingSteps),
+    ]
+}
 
 /// In one pass, as the spans are too many to stay in cache.
 pub(super) fn transpose(group: &Group, columns: &mut [Vec<i64>; 6]) {
@@ -195,7 +205,7 @@ impl ChunkEncoder {
     }
 }
 
-fn encode(by_process: &[Vec<Span>]) -> ParquetResult<Vec<u8>> {
+fn encode(by_process: &[Vec<Span>], effort: Effort) -> ParquetResult<Vec<u8>> {
     let (schema, properties) = (parse_message_type(SCHEMA)?, file::properties().build());
     let contents = Vec::with_capacity(by_process.iter().map(Vec::len).sum::<usize>() * 8);
     let mut writer = SerializedFileWriter::new(contents, schema.into(), Arc::new(properties))?;
@@ -206,7 +216,9 @@ fn encode(by_process: &[Vec<Span>]) -> ParquetResult<Vec<u8>> {
     for group in groups(by_process.iter().map(Vec::as_slice).collect(), ROW_GROUP_ROWS) {
         transpose(&group, &mut columns);
         let mut row_group = writer.next_row_group()?;
-        for (description, values, style) in itertools::izip!(&descriptions, &columns, STYLES) {
+        for (description, values, style) in
+            itertools::izip!(&descriptions, &columns, styles(effort))
+        {
             let pages = match description.name() {
                 "start_ns" => page_lengths(&group),
                 _ => vec![values.len()],
@@ -219,8 +231,8 @@ fn encode(by_process: &[Vec<Span>]) -> ParquetResult<Vec<u8>> {
     writer.into_inner()
 }
 
-pub fn write_spans(path: &Path, by_process: &[Vec<Span>]) -> Result<Checksum> {
-    file::save(path, by_process.iter().map(Vec::len).sum(), &encode(by_process).at(path)?)
+pub fn write_spans(path: &Path, by_process: &[Vec<Span>], effort: Effort) -> Result<Checksum> {
+    file::save(path, by_process.iter().map(Vec::len).sum(), &encode(by_process, effort).at(path)?)
 }
 
 #[cfg(test)]
@@ -250,7 +262,7 @@ mod tests {
         let span =
             |row| Span { start_ns: row - 5, duration_ns: 9 + row as u64 % 3, ..Span::default() };
         let spans: Vec<_> = (0..ROW_GROUP_ROWS as i64 + 1).map(span).collect();
-        let contents = encode(std::slice::from_ref(&spans)).unwrap();
+        let contents = encode(std::slice::from_ref(&spans), Effort::Quick).unwrap();
         assert_eq!(read_by_the_library(contents.clone()), spans);
 
         let file = SerializedFileReader::new(Bytes::from(contents)).unwrap();
@@ -283,7 +295,7 @@ mod tests {
             };
             let of_process = |rows: &[i64]| rows.iter().map(span).sorted_by_key(Span::order).collect();
             let by_process: Vec<Vec<_>> = rows.chunks(each).map(of_process).collect();
-            prop_assert_eq!(read_by_the_library(encode(&by_process).unwrap()), by_process.concat());
+            prop_assert_eq!(read_by_the_library(encode(&by_process, Effort::Thorough).unwrap()), by_process.concat());
         }
     }
 }

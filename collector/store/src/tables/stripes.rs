@@ -113,11 +113,13 @@ pub fn stripes_of(activities: &[Activity], spans: &[ByProcess], extent: (i64, i6
     };
     let track_of: Vec<_> = activities.iter().map(track_of).collect();
     let mut striper = Striper::new(grain_ns(extent), tracks.len());
-    spans.iter().flatten().flatten().for_each(|span| {
-        if let Some(track) = track_of[span.shape as usize] {
-            striper.add(track, Stripe::of(span));
+    for spans in spans.iter().flatten() {
+        for span in spans {
+            if let Some(track) = track_of[span.shape as usize] {
+                striper.add(track, Stripe::of(span));
+            }
         }
-    });
+    }
     let stripes = striper.finish().concat();
     if stripes.len() * LEAST_SPANS_TO_A_STRIPE <= span_count { stripes } else { Vec::new() }
 }
