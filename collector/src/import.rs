@@ -2,10 +2,11 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
 use anyhow::{Context, Result, ensure};
 use gpuagent_proto::run_id;
-use gpucollector_formats::{Profile, Summary};
+use gpucollector_formats::{Error, Problem, Profile, Summary};
 use gpucollector_render::printable;
 use gpucollector_reports::units::counted;
 use gpucollector_store::{Import, Store};
@@ -14,6 +15,9 @@ use walkdir::WalkDir;
 
 use crate::cli::Place;
 use crate::say;
+
+/// Enough that reading goes on while the store writes a part.
+const BATCHES_AHEAD: usize = 8;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -110,7 +114,7 @@ fn sources(paths: &[PathBuf]) -> Result<Vec<Source>> {
     Ok(sources)
 }
 
-fn read(path: &Path, import: &mut Import) -> Result<Summary, gpucollector_formats::Error> {
+fn read(path: &Path, import: &mut Import) -> Result<Summary, Error> {
     let profile = Profile::open(path)?;
     let style =
         ProgressStyle::with_template("{wide_msg} {bar:30} {decimal_bytes}/{decimal_total_bytes}")
@@ -118,8 +122,16 @@ fn read(path: &Path, import: &mut Import) -> Result<Summary, gpucollector_format
     let progress =
         ProgressBar::new(profile.size()).with_style(style).with_finish(ProgressFinish::AndClear);
     progress.set_message(printable(&path.display().to_string()).into_owned());
-    profile.read(&|bytes| progress.set_position(bytes), &mut |process, batch| {
-        import.add(process, &batch).map_err(io::Error::other)
+    let (sender, batches) = mpsc::sync_channel(BATCHES_AHEAD);
+    std::thread::scope(|threads| {
+        let store = || batches.into_iter().try_for_each(|(it, batch)| import.add(it, &batch));
+        let storing = threads.spawn(store);
+        let summary = profile.read(&|bytes| progress.set_position(bytes), &mut move |it, batch| {
+            sender.send((it, batch)).map_err(io::Error::other)
+        });
+        let stored = storing.join().expect("storing does not panic").map_err(io::Error::other);
+        stored.map_err(|cause| Error { path: path.into(), problem: Problem::Sink(cause) })?;
+        summary
     })
 }
 

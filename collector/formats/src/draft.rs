@@ -19,6 +19,7 @@ pub struct Draft {
 
 impl Draft {
     /// Returns the span as kept, or counts the record as lost.
+    #[inline]
     pub fn add(&mut self, record: &Record) -> Option<Span> {
         let span = unshaped(record).map(|span| Span { shape: self.shape(record), ..span });
         match span {

@@ -1,5 +1,7 @@
 //! Turns the rows of the activity tables into records.
 
+use std::thread;
+
 use foldhash::HashMap;
 use gpuagent_proto::{Direction, Kind, Launch, Memory, Shape, Transfer};
 
@@ -7,6 +9,7 @@ use super::database::{Database, Scan};
 use super::ids::{self, ProcessId};
 use super::processes::Processes;
 use super::rows::Row;
+use super::strings::Strings;
 use super::targets::Targets;
 use crate::Problem;
 use crate::output::Output;
@@ -36,8 +39,24 @@ pub fn count_rows(database: &Database) -> Result<i64, Problem> {
     tables.map(|table| database.count(table)).sum()
 }
 
+/// Whether any thread has two rows with one correlation id. Far quicker than sorting them.
+fn has_repeated_calls(database: &Database) -> Result<bool, Problem> {
+    let (mut seen, mut has_repeats) = (HashMap::<(i64, i64), u64>::default(), false);
+    let columns = "globalTid correlationId";
+    database.scan(Scan { table: CALLS, columns, ..Scan::default() }, |row| {
+        let correlation: i64 = row.or_zero("correlationId");
+        let bits = seen.entry((row.or_zero("globalTid"), correlation >> 6)).or_default();
+        let bit = u64::from(correlation != 0) << (correlation & 63);
+        has_repeats |= *bits & bit != 0;
+        *bits |= bit;
+        Ok(())
+    })?;
+    Ok(has_repeats)
+}
+
 pub struct Importer<'a, 'sink> {
     database: &'a Database,
+    strings: Strings,
     processes: Processes<'a, 'sink>,
     count_row: &'a dyn Fn(),
 }
@@ -50,14 +69,25 @@ impl<'a, 'sink> Importer<'a, 'sink> {
     ) -> Result<Self, Problem> {
         Ok(Self {
             database,
+            strings: database.strings()?,
             processes: Processes::new(Targets::read(database)?, output),
             count_row,
         })
     }
 
     pub fn run(mut self) -> Result<(), Problem> {
-        self.calls()?;
-        GPU_WORK.into_iter().try_for_each(|(table, kind)| self.gpu_work(table, kind))?;
+        let first_call = Scan { table: CALLS, clauses: "LIMIT 1", ..Scan::default() };
+        self.database.scan(first_call, |row| {
+            process(row, "globalTid").into_iter().for_each(|it| self.processes.meet(it));
+            Ok(())
+        })?;
+        let other = self.database.reopen()?;
+        let has_repeats = thread::scope(|threads| {
+            let checking = threads.spawn(|| has_repeated_calls(&other));
+            GPU_WORK.into_iter().try_for_each(|(table, kind)| self.gpu_work(table, kind))?;
+            checking.join().expect("a scan does not panic")
+        })?;
+        self.calls(has_repeats)?;
         self.nvtx(NVTX_MARKS, |row| row.integer("start"))?;
         self.nvtx(&format!("{NVTX_RANGES} AND end IS NOT NULL"), |row| row.integer("end"))?;
         // Last, so that the end of the capture is known.
@@ -67,25 +97,10 @@ impl<'a, 'sink> Importer<'a, 'sink> {
         self.processes.finish()
     }
 
-    /// Whether any thread has two rows with one correlation id. Far quicker than sorting them.
-    fn has_repeated_calls(&self) -> Result<bool, Problem> {
-        let (mut seen, mut has_repeats) = (HashMap::<(i64, i64), u64>::default(), false);
-        let columns = "globalTid correlationId";
-        self.database.scan(Scan { table: CALLS, columns, ..Scan::default() }, |row| {
-            let correlation: i64 = row.or_zero("correlationId");
-            let bits = seen.entry((row.or_zero("globalTid"), correlation >> 6)).or_default();
-            let bit = u64::from(correlation != 0) << (correlation & 63);
-            has_repeats |= *bits & bit != 0;
-            *bits |= bit;
-            Ok(())
-        })?;
-        Ok(has_repeats)
-    }
-
     /// One call can have a second row nested in its first. The order puts that right after it.
-    fn calls(&mut self) -> Result<(), Problem> {
+    fn calls(&mut self, has_repeats: bool) -> Result<(), Problem> {
         let order = "ORDER BY globalTid, correlationId, start, end DESC";
-        let clauses = if self.has_repeated_calls()? { order } else { "" };
+        let clauses = if has_repeats { order } else { "" };
         let (columns, mut outer) = ("start end globalTid correlationId", None);
         self.database.scan(Scan { table: CALLS, columns, names: &["nameId"], clauses }, |row| {
             (self.count_row)();
@@ -97,8 +112,8 @@ impl<'a, 'sink> Importer<'a, 'sink> {
                 return Ok(());
             }
             outer = Some(((thread, correlation), end));
-            let name = row.name();
-            let record = Record { correlation, ..on_host(row, Kind::Api, &name) };
+            let name = self.strings.get(row.name_id())?;
+            let record = Record { correlation, ..on_host(row, Kind::Api, name) };
             self.processes.add(process(row, "globalTid"), timed(record, row, end))
         })
     }
@@ -107,8 +122,8 @@ impl<'a, 'sink> Importer<'a, 'sink> {
         let names = &["demangledName", "mangledName", "shortName"];
         self.database.scan(Scan { table, columns: GPU_COLUMNS, names, clauses: "" }, |row| {
             (self.count_row)();
-            let name = row.name();
-            let record = timed(on_gpu(row, kind, &name), row, row.integer("end"));
+            let name = self.strings.get(row.name_id())?;
+            let record = timed(on_gpu(row, kind, name), row, row.integer("end"));
             self.processes.add(process(row, "globalPid"), record)
         })
     }
@@ -118,8 +133,8 @@ impl<'a, 'sink> Importer<'a, 'sink> {
         self.database.scan(Scan { table: NVTX, columns, names: &["textId"], clauses }, |row| {
             (self.count_row)();
             let text = row.text("text").filter(|text| !text.is_empty());
-            let name = text.unwrap_or_else(|| row.name());
-            let record = timed(on_host(row, Kind::Range, &name), row, end(row));
+            let name = text.as_deref().map_or_else(|| self.strings.get(row.name_id()), Ok)?;
+            let record = timed(on_host(row, Kind::Range, name), row, end(row));
             self.processes.add(process(row, "globalTid"), record)
         })
     }

@@ -1,19 +1,25 @@
 //! Reads tables whose presence and columns differ from one export to the next.
 
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, mpsc};
 use std::thread;
 
 use foldhash::HashSet;
+use itertools::Itertools;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use rusqlite::functions::FunctionFlags;
 use rusqlite::limits::Limit;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::rows::{Columns, Row, Rows};
+use super::rows::{Columns, Gatherer, NAME_ID, Row};
+use super::strings::Strings;
 use crate::{MAX_VALUE_BYTES, Problem};
 
+const CHUNKS_AHEAD: usize = 8;
+
 pub struct Database {
+    path: PathBuf,
     connection: Mutex<Connection>,
     tables: HashSet<String>,
 }
@@ -23,26 +29,41 @@ pub struct Scan<'a> {
     pub table: &'a str,
     /// Those that will be read, with spaces between, or none for all. SQLite's time goes by the column.
     pub columns: &'a str,
-    /// Columns of ids into `StringIds`. The first that is set gives [`Row::name`].
+    /// Columns of ids into `StringIds`. The first that is set gives [`Row::name_id`].
     pub names: &'a [&'a str],
     /// `WHERE` and `ORDER BY`.
     pub clauses: &'a str,
 }
 
+/// As immutable, so that SQLite takes no lock and creates no file beside it.
+fn connect(path: &Path) -> Result<Connection, Problem> {
+    let path = percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC);
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
+        | OpenFlags::SQLITE_OPEN_URI
+        | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(format!("file:{path}?immutable=1"), flags)?;
+    connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES as i32)?;
+    Ok(connection)
+}
+
 impl Database {
-    /// As immutable, so that SQLite takes no lock and creates no file beside it.
     pub fn open(path: &Path) -> Result<Self, Problem> {
-        let path = percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC);
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY
-            | OpenFlags::SQLITE_OPEN_URI
-            | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let connection = Connection::open_with_flags(format!("file:{path}?immutable=1"), flags)?;
-        connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, MAX_VALUE_BYTES as i32)?;
+        let connection = connect(path)?;
         let tables = connection
             .prepare("SELECT name FROM sqlite_schema WHERE type = 'table'")?
             .query_map([], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
-        Ok(Self { connection: connection.into(), tables })
+        Ok(Self { path: path.into(), connection: connection.into(), tables })
+    }
+
+    /// For scans beside this one's.
+    pub fn reopen(&self) -> Result<Self, Problem> {
+        Self::open(&self.path)
+    }
+
+    /// They have a connection of their own, so a visitor may use them.
+    pub fn strings(&self) -> Result<Strings, Problem> {
+        Ok(Strings::new(self.has("StringIds").then(|| connect(&self.path)).transpose()?))
     }
 
     fn connection(&self) -> MutexGuard<'_, Connection> {
@@ -72,23 +93,21 @@ impl Database {
         if !self.has(scan.table) {
             return Ok(());
         }
-        let sql = self.sql(scan)?;
-        let columns = Columns::new(self.connection().prepare(&sql)?.column_names());
-        let (width, (sender, receiver)) = (columns.len(), mpsc::sync_channel(2));
+        let (names, sql) = self.sql(scan)?;
+        let (columns, (sender, receiver)) = (Columns::new(names), mpsc::sync_channel(CHUNKS_AHEAD));
         let query = move || {
-            let connection = self.connection();
-            let mut statement = connection.prepare(&sql)?;
-            let mut found = statement.query([])?;
-            while let Some(rows) = Rows::take(&mut found, width)?
-                && sender.send(rows).is_ok()
-            {}
-            Ok(())
+            let (connection, gatherer) = (self.connection(), Gatherer(sender.clone()));
+            let outcome = connection
+                .create_aggregate_function("gather", -1, FunctionFlags::SQLITE_DIRECTONLY, gatherer)
+                .and_then(|()| connection.query_one(&sql, [], |_| Ok(())));
+            // The connection keeps its sender, so the channel does not close.
+            _ = sender.send(None);
+            Ok(outcome?)
         };
         thread::scope(|threads| {
             let querying = threads.spawn(query);
-            let visited = receiver
-                .into_iter()
-                .try_for_each(|rows: Rows| rows.iter(&columns).try_for_each(|row| visit(&row)));
+            let visited = (receiver.into_iter().map_while(|rows| rows))
+                .try_for_each(|rows| rows.iter(&columns).try_for_each(|row| visit(&row)));
             visited.and(querying.join().expect("a query does not panic"))
         })
     }
@@ -101,28 +120,29 @@ impl Database {
         })
     }
 
+    /// The names of its columns, and a query that gives each row to `gather`.
     fn sql(
         &self,
         Scan { table, columns: wanted, names, clauses }: Scan,
-    ) -> Result<String, Problem> {
-        // This also refuses a column name that is not UTF-8, on which rusqlite would panic.
-        let columns: HashSet<String> = self
+    ) -> Result<(Vec<String>, String), Problem> {
+        let all: Vec<String> = self
             .connection()
             .prepare("SELECT name FROM pragma_table_xinfo(?)")?
             .query_map([table], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
-        let present = names.iter().filter(|&&name| columns.contains(name));
-        let ids: String = present.map(|column| format!("t.{column}, ")).collect();
-        let select = |name: &str| columns.contains(name).then(|| format!("t.{name} AS \"{name}\""));
-        let selected: Vec<_> = wanted.split(' ').filter_map(select).collect();
-        let selected = if selected.is_empty() { "t.*".into() } else { selected.join(", ") };
-        if ids.is_empty() || !self.has("StringIds") {
-            return Ok(format!("SELECT {selected} FROM {table} AS t {clauses}"));
-        }
-        Ok(format!(
-            "SELECT {selected}, s.value AS resolvedName FROM {table} AS t \
-             LEFT JOIN StringIds AS s ON s.id = coalesce({ids}NULL) {clauses}"
-        ))
+        let is_wanted =
+            |name: &&String| wanted.is_empty() || wanted.split(' ').any(|it| it == *name);
+        let mut columns = all.iter().filter(is_wanted).cloned().collect_vec();
+        let quoted = |name: &str| format!("t.\"{}\"", name.replace('"', "\"\""));
+        let mut values = columns.iter().map(|name| quoted(name)).collect_vec();
+        let ids = names.iter().filter(|&name| all.iter().any(|it| it == name));
+        values.push(ids.rfold("NULL".into(), |rest, id| format!("ifnull(t.{id}, {rest})")));
+        columns.push(NAME_ID.into());
+
+        let aliases = (0..values.len()).map(|index| format!("c{index}")).collect_vec();
+        let selected = values.iter().zip(&aliases).map(|(it, alias)| format!("{it} AS {alias}"));
+        let rows = format!("SELECT {} FROM {table} AS t {clauses}", selected.format(", "));
+        Ok((columns, format!("SELECT gather({}) FROM ({rows})", aliases.join(", "))))
     }
 }
 

@@ -6,6 +6,7 @@ mod file;
 mod ids;
 mod processes;
 mod rows;
+mod strings;
 mod targets;
 
 use std::cell::Cell;

@@ -34,7 +34,12 @@ impl<'a, 'sink> Processes<'a, 'sink> {
         self.latest_ns
     }
 
+    pub fn meet(&mut self, process: ProcessId) {
+        self.drafts.entry(process).or_default();
+    }
+
     /// A record that names no process is taken to be the first one's.
+    #[inline]
     pub fn add(&mut self, process: Option<ProcessId>, record: Record) -> Result<(), Problem> {
         let process = process.or_else(|| self.drafts.keys().next().copied()).unwrap_or_default();
         let start_ns = record.start_ns.and_then(|start| start.checked_add(self.targets.start_ns));

@@ -146,6 +146,13 @@ fn each_process_gets_its_rank_and_its_own_view_of_the_gpus_and_no_secret() {
 }
 
 #[test]
+fn work_that_names_no_process_belongs_to_the_one_that_made_the_calls() {
+    let calls = table(CALLS, "start, end, globalTid", &format!("(1, 2, {})", global(7, 8)));
+    let summary = imported(export(&[], &(table(KERNELS, "start, end", "(3, 4)") + &calls))).summary;
+    assert_eq!((summary.processes, summary.gpu_spans, summary.host_spans), (1, 1, 1));
+}
+
+#[test]
 fn many_processes_interleave_over_many_batches() {
     const PROCESSES: u32 = 200;
     let kernels = format!(
