@@ -168,21 +168,25 @@ impl Part {
             return self.read_activities(true);
         }
         let activities = self.activities()?;
-        let totals = self.add_up(&Side::ALL, Window::ALL, activities.len())?;
+        let mut totals = vec![Totals::default(); activities.len()];
+        for side in Side::ALL {
+            self.each_start(side, Window::ALL, |span| totals[span.shape as usize].add(span))?;
+        }
         Ok((activities, totals))
     }
 
-    /// By activity, the totals of the spans that start in the window.
-    pub fn add_up(&self, sides: &[Side], window: Window, activities: usize) -> Result<Vec<Totals>> {
-        let mut totals = vec![Totals::default(); activities];
-        for &side in sides {
-            for chunk in self.spans(side, window, Detail::Sizes)? {
-                for span in chunk?.iter().filter(|span| window.holds(span.start_ns)) {
-                    totals[span.shape as usize].add(&span);
-                }
-            }
+    /// The spans that start in the window, with what their totals need.
+    #[inline]
+    pub fn each_start(
+        &self,
+        side: Side,
+        window: Window,
+        mut visit: impl FnMut(&Span),
+    ) -> Result<()> {
+        for chunk in self.spans(side, window, Detail::Sizes)? {
+            chunk?.iter().filter(|span| window.holds(span.start_ns)).for_each(|span| visit(&span));
         }
-        Ok(totals)
+        Ok(())
     }
 
     fn read_activities(&self, with_totals: bool) -> Result<(Vec<Activity>, Vec<Totals>)> {

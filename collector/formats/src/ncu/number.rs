@@ -22,6 +22,11 @@ impl Number {
     pub fn parse(cell: &str) -> Option<Self> {
         // What follows in brackets is about the instances that the number sums up.
         let text = cell.split(['{', '(']).next()?.trim_end_matches([' ', '%']);
+        // Most are, and need none of the copies below.
+        if let Ok(whole) = text.parse::<u32>() {
+            let value = Some(whole.into());
+            return Some(Self { by_point: value, by_comma: value, has_point: false });
+        }
         let text = text.replace([' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'], "");
         let text = text.replace('−', "-");
         let digits = text.trim_start_matches(['-', '+', '.', ',']);

@@ -12,8 +12,8 @@ use itertools::Itertools;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::items::{ItemTotals, add_to};
 use super::shares::{decode, encode};
+use super::totals::Sums;
 use super::{Division, Parcels, Scope};
 use crate::source::{Instruction, Only, Place, Stalls, tally};
 use crate::{Error, Result};
@@ -108,12 +108,12 @@ impl Scope {
         Ok(found.into_iter().map(|(_, found)| found))
     }
 
-    pub(super) fn totals_from(&self, crew: &dyn Crew, side: Side) -> Result<ItemTotals> {
-        let mut sums = ItemTotals::default();
+    pub(super) fn totals_from(&self, crew: &dyn Crew, side: Side) -> Result<Sums> {
+        let mut sums = Sums::default();
         let found = self.ask::<FoundTotals>(crew, &Errand::Totals(side), Division::ByPart)?;
         for (run, activity, totals) in found.flatten() {
             if let [Some(item)] = &self.items_of(run, [activity].into_iter())[..] {
-                add_to(&mut sums, item, totals);
+                sums.add(item, totals);
             }
         }
         Ok(sums)

@@ -1,11 +1,11 @@
-//! The selected activities of each part, and their totals within the window.
+//! The selected activities of each part.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use foldhash::fast::RandomState;
 use gpuagent_proto::{Kind, Shape};
-use gpucollector_store::rollup::{Class, Totals};
+use gpucollector_store::rollup::Class;
 use gpucollector_store::{Activity, Part, Side, Window};
 use indexmap::IndexMap;
 use once_cell::sync::OnceCell;
@@ -35,7 +35,6 @@ pub struct Item {
 
 /// By run and activity, with `None` for other processes and devices.
 pub(super) type KnownItems = IndexMap<(usize, Activity), Option<Arc<Item>>, RandomState>;
-pub(super) type ItemTotals = IndexMap<usize, (Arc<Item>, Totals), RandomState>;
 
 pub struct View {
     pub index: usize,
@@ -89,6 +88,15 @@ impl Scope {
     pub fn items<'a>(&self, view: &'a View) -> Result<&'a [Option<Arc<Item>>]> {
         let read = || Ok(self.items_of(view.run, view.part.activities()?.into_iter()));
         view.items.get_or_try_init(read).map(Vec::as_slice)
+    }
+
+    /// As [`items`](Self::items), for a caller that has read the activities anyway.
+    pub(super) fn items_given<'a>(
+        &self,
+        view: &'a View,
+        activities: Vec<Activity>,
+    ) -> &'a [Option<Arc<Item>>] {
+        view.items.get_or_init(|| self.items_of(view.run, activities.into_iter()))
     }
 
     /// Whether a part that touches the window has such an item, `wanted` or not.
@@ -146,59 +154,5 @@ impl Scope {
                 || self.kernel.is_none()
                 || (matches && shape.kind() == Kind::Kernel),
         }))
-    }
-
-    /// Of the spans that start in the window, `wanted` or not, in the order of the parts.
-    pub fn totals(&self, side: Side) -> Result<Vec<(&Item, &Totals)>> {
-        let totals = self.totals[side as usize].get_or_try_init(|| self.gather_totals(side))?;
-        Ok(totals.values().map(|(item, totals)| (&**item, totals)).collect())
-    }
-
-    /// As [`totals`](Self::totals), for the GPU work that passes every filter.
-    pub fn wanted_totals(&self) -> Result<impl Iterator<Item = (&Item, &Totals)>> {
-        Ok(self.totals(Side::Gpu)?.into_iter().filter(|(item, _)| item.wanted))
-    }
-
-    /// Each thread adds up a stretch of parts, so memory follows the items and not the parts.
-    fn gather_totals(&self, side: Side) -> Result<ItemTotals> {
-        if let Some(crew) = &self.crew {
-            return self.totals_from(&**crew, side);
-        }
-        let views: Vec<_> = self.views_in(self.window).filter(|view| view.part.has(side)).collect();
-        let stretch = views.len().div_ceil(rayon::current_num_threads()).max(1);
-        let add_up = |views: &[&View]| {
-            let mut sums = ItemTotals::default();
-            for view in views {
-                let totals = self.totals_in(view, side)?;
-                let both = self.items(view)?.iter().zip(totals);
-                let both = both.filter_map(|(item, totals)| Some((item.as_ref()?, totals)));
-                both.filter(|(item, totals)| item.side() == side && totals.count > 0)
-                    .for_each(|(item, totals)| add_to(&mut sums, item, totals));
-            }
-            Ok(sums)
-        };
-        let all = views.par_chunks(stretch).map(add_up).try_reduce_with(|mut sums, later| {
-            later.into_values().for_each(|(item, totals)| add_to(&mut sums, &item, totals));
-            Ok(sums)
-        });
-        all.unwrap_or_else(|| Ok(ItemTotals::default()))
-    }
-
-    /// By `shape`. A part that the window cuts needs its spans read; one with none is left out.
-    fn totals_in(&self, view: &View, side: Side) -> Result<Vec<Totals>> {
-        let part = &view.part;
-        if part.outline.lacks_totals || !part.outline.lies_within(self.window) {
-            return Ok(part.add_up(&[side], self.window, self.items(view)?.len())?);
-        }
-        let (activities, totals) = part.activities_and_totals()?;
-        view.items.get_or_init(|| self.items_of(view.run, activities.into_iter()));
-        Ok(totals)
-    }
-}
-
-pub(super) fn add_to(sums: &mut ItemTotals, item: &Arc<Item>, totals: Totals) {
-    match sums.get_mut(&item.index) {
-        Some((_, sum)) => sum.merge(&totals),
-        None => _ = sums.insert(item.index, (item.clone(), totals)),
     }
 }

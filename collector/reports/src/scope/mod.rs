@@ -16,6 +16,7 @@ mod strands;
 mod sweep;
 #[cfg(test)]
 mod tests;
+mod totals;
 
 use std::collections::hash_map::Entry;
 use std::sync::{Arc, Mutex};
@@ -27,8 +28,8 @@ use foldhash::HashMap;
 use gpuagent_proto::Process;
 use gpucollector_store::{Part, Run, Side, Store, Window};
 pub use host::{Call, FRAMES, Frame};
+use items::KnownItems;
 pub use items::{Item, View};
-use items::{ItemTotals, KnownItems};
 use itertools::Itertools;
 pub use launches::{Launched, Launcher};
 use once_cell::sync::OnceCell;
@@ -38,6 +39,7 @@ use regex::Regex;
 pub use shares::{Division, Narrowing, Parcels};
 pub use strands::{Strand, in_parallel};
 pub use sweep::Sweep;
+use totals::Sums;
 
 use crate::{Error, Filter, Name, Result, notes};
 
@@ -61,7 +63,7 @@ pub struct Scope {
     names: Mutex<HashMap<Arc<str>, MatchedName>>,
     known_items: Mutex<KnownItems>,
     /// By side.
-    totals: [OnceCell<ItemTotals>; Side::ALL.len()],
+    totals: [OnceCell<Sums>; Side::ALL.len()],
     /// About the store, not about any process in it.
     pub(crate) remarks: Vec<String>,
     pub(crate) crew: Option<Arc<dyn Crew>>,

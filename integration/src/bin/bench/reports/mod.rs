@@ -80,6 +80,7 @@ fn decoding_alone(sandbox: &Sandbox) -> Result<Cost> {
     let snapshot = Store::open(&sandbox.data())?.snapshot()?;
     let run = snapshot.load(snapshot.runs()?.first().context("nothing was stored")?.0)?;
     let decode = |part: &Part| {
+        part.activities()?;
         part.spans(Side::Gpu, Window::ALL, Detail::Times)?.try_for_each(|chunk| chunk.map(drop))
     };
     median(|| {
@@ -89,8 +90,8 @@ fn decoding_alone(sandbox: &Sandbox) -> Result<Cost> {
     })
 }
 
-fn on_events(sandbox: &Sandbox) -> Result<()> {
-    println!("Reports on {} events:", sandbox.total("runs", "gpu_records"));
+fn on_events(what: &str, sandbox: &Sandbox) -> Result<()> {
+    println!("Reports on {what}, {} events:", sandbox.total("runs", "gpu_records"));
     beside_duckdb(sandbox, "summary", "", "busy_ns", 10.0)?.0.show();
     beside_duckdb(sandbox, "kernels", "", "total_ns", 10.0)?.0.show();
     for (report, options, key) in [
@@ -104,7 +105,7 @@ fn on_events(sandbox: &Sandbox) -> Result<()> {
         show(format!("  {report}"), time(sandbox, report)?);
     }
     let floor = decoding_alone(sandbox)?.wall;
-    show("  decoding each event's kind and times, and no more", format!("{floor:.1?}"));
+    show("  decoding each event's name and times, and no more", format!("{floor:.1?}"));
     page::timeline(sandbox)?;
     on_one_second(sandbox)
 }
@@ -120,7 +121,10 @@ fn on_samples(sandbox: &Sandbox, counts: u64) -> Result<()> {
 
 pub fn run(bench: &Bench, events: u64) -> Result<()> {
     let stores = Stores::new(bench)?;
-    on_events(&stores.flood(events)?)?;
+    on_events("a flood", &stores.flood(events)?)?;
+    on_events("50,000 distinct kernels", &stores.distinct_kernels(50_000)?)?;
+    on_events("512 short processes", &stores.short_processes(512)?)?;
+    on_events("one kernel a minute", &stores.long_kernels(14_400)?)?;
     on_samples(&stores.samples(events)?, events)?;
     let small = bench.sandbox();
     small.import([bench.recordings.join("kineto/hta_a100_cudagraphs_nccl.json.gz")]);
