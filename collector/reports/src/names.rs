@@ -15,11 +15,17 @@ pub struct Name {
     pub raw: Arc<str>,
     demangled: OnceLock<Option<String>>,
     short: OnceLock<String>,
+    is_communication: OnceLock<bool>,
 }
 
 impl Name {
     pub fn new(raw: Arc<str>) -> Self {
-        Self { raw, demangled: OnceLock::new(), short: OnceLock::new() }
+        let (demangled, short, is_communication) = Default::default();
+        Self { raw, demangled, short, is_communication }
+    }
+
+    pub fn is_communication(&self) -> bool {
+        *self.is_communication.get_or_init(|| gpuagent_proto::is_communication(&self.raw))
     }
 
     pub fn full(&self) -> &str {

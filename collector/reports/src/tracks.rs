@@ -73,9 +73,9 @@ pub fn answer<'a>(scope: &'a Scope, &Options { pixels }: &Options) -> Result<Ans
     };
     let grain_ns = window.to_ns.abs_diff(window.from_ns) / pixels;
     let views: Vec<_> = scope.views_in(window).collect();
-    let places = views
-        .par_iter()
-        .map(|view| Ok(scope.items(view)?.iter().filter_map(place_of).collect::<BTreeSet<_>>()));
+    let places = views.par_iter().map(|view| {
+        Ok(scope.items(view)?.iter().filter_map(place_of).dedup().collect::<BTreeSet<_>>())
+    });
     let places: BTreeSet<_> = places.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
     // A fleet has thousands, so they are read only until enough have something in the window.
     let (mut unread, mut width) = (places.into_iter(), scope.limit);
@@ -152,9 +152,11 @@ fn blocks_in<'a>(
 ) -> Result<Vec<(Place, Vec<Block<'a>>)>> {
     let items = scope.items(view)?;
     let mut places = IndexSet::<Place, RandomState>::default();
-    let number =
-        |item| Some(places.insert_full(place_of(item).filter(|it| wanted.contains(it))?).0);
-    let place_of: Vec<_> = items.iter().map(number).collect();
+    let number = |(count, place): (usize, Option<Place>)| {
+        let place = place.filter(|it| wanted.contains(it));
+        std::iter::repeat_n(place.map(|place| places.insert_full(place).0), count)
+    };
+    let place_of = items.iter().map(place_of).dedup_with_count().flat_map(number).collect_vec();
     let mut striper = Striper::new(grain_ns, places.len());
     let mut add = |stripe: Stripe| {
         if let Some(place) = place_of[stripe.activity as usize]

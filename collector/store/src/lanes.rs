@@ -1,7 +1,7 @@
 //! Works out a part's busy times.
 
 use foldhash::fast::RandomState;
-use gpuagent_proto::Kind;
+use gpuagent_proto::is_communication;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
@@ -17,14 +17,11 @@ const EDGE_SHARE: i64 = 16;
 /// Of the spans, each cut to the times that `cut` gives for its process and device.
 fn sweep(tables: &Tables, cut: impl Fn((u64, u32)) -> (i64, i64)) -> Vec<Lane> {
     let mut sweeps = IndexMap::<(u64, u32), MixSweep, RandomState>::default();
-    // A kernel's class takes a search of its name, which many activities share.
     let mut by_name = foldhash::HashMap::default();
     let lanes = tables.activities.iter().map(|activity| {
         let Activity { shape, name, .. } = activity;
-        let class = match shape.kind() == Kind::Kernel && shape.collective.is_none() {
-            true => *by_name.entry(name.as_ptr()).or_insert_with(|| Class::of(shape, name)),
-            false => Class::of(shape, name),
-        }?;
+        let by_name = by_name.entry(name.as_ptr());
+        let class = Class::of(shape, || *by_name.or_insert_with(|| is_communication(name)))?;
         let seat = (activity.process, activity.shape.device);
         let entry = sweeps.entry(seat);
         Some((entry.index(), class, cut(seat))).inspect(|_| _ = entry.or_default())

@@ -159,13 +159,13 @@ impl Part {
     }
 
     pub fn activities(&self) -> Result<Vec<Activity>> {
-        Ok(self.read_activities(false)?.0)
+        Ok(self.all_activities(false)?.0)
     }
 
     /// The totals are by activity. If the part lacks them, all of its spans are read.
     pub fn activities_and_totals(&self) -> Result<(Vec<Activity>, Vec<Totals>)> {
         if !self.outline.lacks_totals {
-            return self.read_activities(true);
+            return self.all_activities(true);
         }
         let activities = self.activities()?;
         let mut totals = vec![Totals::default(); activities.len()];
@@ -189,22 +189,42 @@ impl Part {
         Ok(())
     }
 
-    fn read_activities(&self, with_totals: bool) -> Result<(Vec<Activity>, Vec<Totals>)> {
+    fn all_activities(&self, with_totals: bool) -> Result<(Vec<Activity>, Vec<Totals>)> {
+        let mut all = (Vec::new(), Vec::new());
+        self.read_activities(with_totals, |activities, totals| {
+            all.0.extend(activities);
+            all.1.extend(totals);
+        })?;
+        Ok(all)
+    }
+
+    /// In order, and few enough at a time to stay in cache. The totals are those that are stored,
+    /// or none.
+    pub fn read_activities(
+        &self,
+        with_totals: bool,
+        mut take: impl FnMut(Vec<Activity>, Vec<Totals>),
+    ) -> Result<()> {
         let commit = match &self.source {
             Source::Memory(tables) => {
                 let totals = if with_totals { tables.totals.clone() } else { Vec::new() };
-                return Ok((tables.activities.clone(), totals));
+                take(tables.activities.clone(), totals);
+                return Ok(());
             }
             Source::Commit(commit) => commit,
         };
-        let Some((path, contents)) = commit.contents(&self.outline, "activities")? else {
-            return Ok(Default::default());
-        };
-        let (activities, totals) = read_activities(&path, contents, with_totals)?;
-        let is_sound = activities.len() as u64 == self.outline.rows("activities")
-            && totals.iter().all(Totals::is_consistent);
-        match is_sound {
-            true => Ok((activities, totals)),
+        let (mut rows, mut is_sound) = (0, true);
+        if let Some((path, contents)) = commit.contents(&self.outline, "activities")? {
+            read_activities(&path, contents, with_totals, |activities, totals| {
+                rows += activities.len() as u64;
+                is_sound &= totals.iter().all(Totals::is_consistent);
+                if is_sound {
+                    take(activities, totals);
+                }
+            })?;
+        }
+        match is_sound && rows == self.outline.rows("activities") {
+            true => Ok(()),
             false => Err(commit.set_aside(&self.outline, "activities")),
         }
     }

@@ -122,9 +122,10 @@ impl<'a> Collectives<'a> {
         if scope.window == Window::ALL || scope.cast.seats.len() < 2 || self.series.is_empty() {
             return Ok(self);
         }
-        let to_ns = scope.window.to_ns;
-        let until_the_end = launches_in(scope, Window { to_ns, ..Window::ALL })?;
-        let later = launches_in(scope, Window { from_ns: to_ns, ..Window::ALL })?;
+        let lives = scope.times_of(&self.series.keys().map(|(_, seat)| *seat).collect());
+        let to_ns = scope.window.to_ns.min(lives.to_ns);
+        let until_the_end = launches_in(scope, Window { to_ns, ..lives })?;
+        let later = launches_in(scope, Window { from_ns: to_ns, ..lives })?;
         for (((_, ByAddress(name), collective), seat), series) in &mut self.series {
             let key = (*seat, name.raw.clone(), collective.clone());
             series.earlier =

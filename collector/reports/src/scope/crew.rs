@@ -112,7 +112,9 @@ impl Scope {
         let mut sums = Sums::default();
         let found = self.ask::<FoundTotals>(crew, &Errand::Totals(side), Division::ByPart)?;
         for (run, activity, totals) in found.flatten() {
-            if let [Some(item)] = &self.items_of(run, [activity].into_iter())[..] {
+            let mut items = Vec::new();
+            self.add_items(run, &[activity], &mut items);
+            if let [Some(item)] = &items[..] {
                 sums.add(item, totals);
             }
         }

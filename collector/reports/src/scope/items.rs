@@ -1,17 +1,20 @@
 //! The selected activities of each part.
 
 use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use gpuagent_proto::{Kind, Shape};
-use gpucollector_store::rollup::Class;
+use gpucollector_store::rollup::{Class, Totals};
 use gpucollector_store::{Activity, Part, Side, Window};
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 use once_cell::sync::OnceCell;
 use rayon::prelude::*;
 
-use super::Scope;
+use super::{MatchedName, Scope};
+use crate::names::ByAddress;
 use crate::{Name, Result};
 
 /// What a set of spans have in common. All parts share it.
@@ -33,8 +36,10 @@ pub struct Item {
     pub wanted: bool,
 }
 
-/// By run and activity, with `None` for other processes and devices.
-pub(super) type KnownItems = IndexMap<(usize, Activity), Option<Arc<Item>>, RandomState>;
+/// By their `index`.
+pub(super) type KnownItems = IndexSet<Arc<Item>, RandomState>;
+
+type Visitor<'a> = &'a mut dyn FnMut(&Arc<Item>, Totals);
 
 pub struct View {
     pub index: usize,
@@ -48,6 +53,10 @@ impl View {
         Self { index, run, part, items: OnceCell::new() }
     }
 
+    pub(super) fn has_items(&self) -> bool {
+        self.items.get().is_some()
+    }
+
     /// Whether it may have single spans that touch the window.
     pub(super) fn has_spans(&self, side: Side, window: Window) -> bool {
         let outline = &self.part.outline;
@@ -55,7 +64,30 @@ impl View {
     }
 }
 
+impl PartialEq for Item {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Item {}
+
+impl Hash for Item {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
 impl Item {
+    fn key(&self) -> impl Hash + Eq {
+        (self.member, ByAddress(&self.name), &self.collective, &self.shape)
+    }
+
+    fn is(&self, member: usize, Activity { name, collective, shape, .. }: &Activity) -> bool {
+        (self.member, &self.shape, &self.name.raw, &self.collective)
+            == (member, shape, name, collective)
+    }
+
     #[inline]
     pub fn kind(&self) -> Kind {
         self.kind
@@ -86,17 +118,31 @@ impl Item {
 impl Scope {
     /// Indexed by a span's `shape`, with `None` for other processes and devices.
     pub fn items<'a>(&self, view: &'a View) -> Result<&'a [Option<Arc<Item>>]> {
-        let read = || Ok(self.items_of(view.run, view.part.activities()?.into_iter()));
-        view.items.get_or_try_init(read).map(Vec::as_slice)
+        view.items.get_or_try_init(|| self.read_items(view, None)).map(Vec::as_slice)
     }
 
-    /// As [`items`](Self::items), for a caller that has read the activities anyway.
-    pub(super) fn items_given<'a>(
+    /// Gives each item's rollup in the part.
+    pub(super) fn each_rollup(&self, view: &View, visit: Visitor) -> Result<()> {
+        _ = view.items.set(self.read_items(view, Some(visit))?);
+        Ok(())
+    }
+
+    fn read_items(
         &self,
-        view: &'a View,
-        activities: Vec<Activity>,
-    ) -> &'a [Option<Arc<Item>>] {
-        view.items.get_or_init(|| self.items_of(view.run, activities.into_iter()))
+        view: &View,
+        mut visit: Option<Visitor>,
+    ) -> Result<Vec<Option<Arc<Item>>>> {
+        let mut items = Vec::new();
+        view.part.read_activities(visit.is_some(), |activities, totals| {
+            let first = items.len();
+            self.add_items(view.run, &activities, &mut items);
+            for (item, totals) in items[first..].iter().zip(totals) {
+                if let Some((item, visit)) = item.as_ref().zip(visit.as_mut()) {
+                    visit(item, totals);
+                }
+            }
+        })?;
+        Ok(items)
     }
 
     /// Whether a part that touches the window has such an item, `wanted` or not.
@@ -113,46 +159,57 @@ impl Scope {
         found.find_any(|found| !matches!(found, Ok(false))).unwrap_or(Ok(false))
     }
 
-    pub(super) fn items_of(
+    pub(super) fn add_items(
         &self,
         run: usize,
-        activities: impl Iterator<Item = Activity>,
-    ) -> Vec<Option<Arc<Item>>> {
+        activities: &[Activity],
+        items: &mut Vec<Option<Arc<Item>>>,
+    ) {
         let mut known = self.known_items.lock().expect("no holder panics");
-        let (mut items, mut next) = (Vec::with_capacity(activities.size_hint().0), 0);
-        for key in activities.map(|activity| (run, activity)) {
+        let mut next = items.last().and_then(Option::as_ref).map_or(0, |last| last.index + 1);
+        // Equal names in one table share their memory, and are long to hash.
+        let mut names = HashMap::default();
+        items.extend(activities.iter().map(|activity| {
+            let member = self.cast.member(run, activity.process)?;
             // Programs repeat themselves, so the next that is known is worth a try.
-            if known.get_index(next).is_none_or(|(guess, _)| *guess != key) {
-                let entry = known.entry(key);
-                next = entry.index();
-                entry.or_insert_with_key(|(_, activity)| self.item(next, run, activity));
+            if known.get_index(next).is_none_or(|guess| !guess.is(member, activity)) {
+                let name = || {
+                    let name = names.entry(Arc::as_ptr(&activity.name));
+                    name.or_insert_with(|| self.name(&activity.name)).clone()
+                };
+                let item = self.item(known.len(), member, activity, name)?;
+                next = known.insert_full(item.into()).0;
             }
-            items.push(known[next].clone());
             next += 1;
-        }
-        items
+            Some(known[next - 1].clone())
+        }));
     }
 
-    fn item(&self, index: usize, run: usize, activity: &Activity) -> Option<Arc<Item>> {
-        let &Activity { process, ref name, ref collective, shape } = activity;
-        let member = self.cast.member(run, process)?;
-        let class = Class::of(&shape, name);
-        let seat =
-            class.map_or(Some(None), |_| self.cast.seat(run, process, shape.device).map(Some))?;
-        let (name, matches) = self.name(name);
-        Some(Arc::new(Item {
+    /// `None` on a device that the filter leaves out.
+    fn item(
+        &self,
+        index: usize,
+        member: usize,
+        &Activity { process, ref collective, shape, .. }: &Activity,
+        name: impl FnOnce() -> MatchedName,
+    ) -> Option<Item> {
+        let (kind, run) = (shape.kind(), self.cast.members[member].run);
+        let seat = match kind.on_gpu() {
+            true => Some(self.cast.seat(run, process, shape.device)?),
+            false => None,
+        };
+        let (name, matches) = name();
+        Some(Item {
             index,
             member,
             seat: seat.unwrap_or(0),
             gpu: seat.map_or(0, |seat| self.cast.seats[seat].gpu),
+            class: Class::of(&shape, || name.is_communication()),
             name,
             collective: collective.clone(),
             shape,
-            kind: shape.kind(),
-            class,
-            wanted: class.is_none()
-                || self.kernel.is_none()
-                || (matches && shape.kind() == Kind::Kernel),
-        }))
+            kind,
+            wanted: !kind.on_gpu() || self.kernel.is_none() || (matches && kind == Kind::Kernel),
+        })
     }
 }

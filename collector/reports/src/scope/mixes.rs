@@ -74,6 +74,20 @@ impl Scope {
         Ok(mixes)
     }
 
+    /// From the first GPU work of any of these seats to the last, whatever the window.
+    pub(crate) fn times_of(&self, seats: &HashSet<usize>) -> Window {
+        let extents = self.views.iter().flat_map(|view| {
+            let lanes = view.part.outline.lanes.iter().filter(|lane| {
+                self.cast
+                    .seat(view.run, lane.process, lane.device)
+                    .is_some_and(|it| seats.contains(&it))
+            });
+            lanes.filter_map(|lane| lane.mix.extent).flat_map(<[_; 2]>::from)
+        });
+        let (from_ns, last_ns) = extents.minmax().into_option().unwrap_or_default();
+        Window { from_ns, to_ns: last_ns + 1 }
+    }
+
     pub(super) fn lanes(&self) -> Vec<Lane<'_>> {
         let stored = self
             .views_in(self.window)

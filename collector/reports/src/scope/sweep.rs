@@ -8,6 +8,7 @@ use std::sync::Arc;
 use gpuagent_proto::Span;
 use gpucollector_store::{Chunks, Columns, Detail, Order, Side, Window};
 use itertools::Itertools;
+use rayon::prelude::*;
 
 use super::{Item, Scope, View};
 use crate::Result;
@@ -135,6 +136,11 @@ impl<'a> Sweep<'a> {
         let unopened = &self.views[self.cursors.len()..];
         unopened.iter().take(MOST_AHEAD).for_each(|view| view.part.fetch_ahead(self.side));
         let view = unopened[0];
+        if !view.has_items() {
+            let soon = unopened.par_iter().take(rayon::current_num_threads().min(MOST_AHEAD));
+            let scope = self.scope;
+            soon.try_for_each(|view| scope.items(view).map(drop))?;
+        }
         let is_kept = |item: &&Item| item.wanted && item.side() == self.side && (self.keep)(item);
         let items = self.scope.items(view)?.iter().map(|item| item.as_deref().filter(is_kept));
         let mut cursor = Cursor { items: items.collect(), ..Cursor::default() };

@@ -77,12 +77,10 @@ impl Scope {
                 }
             })?);
         }
-        let (activities, totals) = part.activities_and_totals()?;
-        for (item, totals) in self.items_given(view, activities).iter().zip(totals) {
-            if let Some(item) = item.as_ref().filter(is_ours) {
+        self.each_rollup(view, &mut |item, totals| {
+            if is_ours(&item) {
                 sums.add(item, totals);
             }
-        }
-        Ok(())
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! What a piece of GPU work is for.
 
-use gpuagent_proto::{Direction, Kind, Shape, is_communication};
+use gpuagent_proto::{Direction, Kind, Shape};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Class {
@@ -16,12 +16,11 @@ pub enum Class {
 impl Class {
     pub const COPIES: [Self; 3] = [Self::HostToDevice, Self::DeviceToHost, Self::OtherCopy];
 
-    /// `None` for what happens on the host.
-    pub fn of(shape: &Shape, name: &str) -> Option<Self> {
+    /// `None` for what happens on the host. Whether a kernel's name
+    /// [is one of communication](gpuagent_proto::is_communication) takes a search, so callers remember it.
+    pub fn of(shape: &Shape, is_communication: impl FnOnce() -> bool) -> Option<Self> {
         Some(match shape.kind() {
-            Kind::Kernel if shape.collective.is_some() || is_communication(name) => {
-                Self::Communication
-            }
+            Kind::Kernel if shape.collective.is_some() || is_communication() => Self::Communication,
             Kind::Kernel | Kind::Graph => Self::Compute,
             Kind::Copy => match shape.transfer.unwrap_or_default().direction() {
                 Direction::HostToDevice => Self::HostToDevice,

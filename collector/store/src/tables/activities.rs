@@ -89,23 +89,25 @@ pub fn write_activities(path: &Path, rows: &[Activity], totals: &[Totals]) -> Re
     file::write_batches(path, side_by_side(&[], &[]).schema(), rows.len(), batches)
 }
 
-/// The totals are empty unless they are asked for.
+/// Gives a few thousand at a time. The totals are empty unless they are asked for.
 pub fn read_activities(
     path: &Path,
     contents: Bytes,
     with_totals: bool,
-) -> Result<(Vec<Activity>, Vec<Totals>)> {
-    let (mut activities, mut totals) = (Vec::new(), Vec::new());
+    mut take: impl FnMut(Vec<Activity>, Vec<Totals>),
+) -> Result<()> {
     let schema = side_by_side(&[], &[]).schema();
     let columns =
         if with_totals { schema.fields().len() } else { ActivityRow::to_batch(&[]).num_columns() };
     file::read_batches(path, contents, schema, columns, |batch| {
+        let (mut activities, mut totals) = (Vec::with_capacity(batch.num_rows()), Vec::new());
         activities.extend(ActivityRow::from_batch(batch).map(ActivityRow::into_activity));
         if with_totals {
+            totals.reserve(batch.num_rows());
             totals.extend(TotalsRow::from_batch(batch).map(TotalsRow::into_totals));
         }
-    })?;
-    Ok((activities, totals))
+        take(activities, totals);
+    })
 }
 
 impl ActivityRow {

@@ -6,9 +6,9 @@ use arrow_array::builder::{ListBuilder, StringViewBuilder};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type, UInt32Type, UInt64Type};
 use arrow_array::{
-    ArrayRef, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringViewArray,
+    Array, ArrayRef, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringViewArray,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use gpuagent_proto::{Direction, Kind, Memory};
 
 pub trait Row: Sized {
@@ -134,11 +134,19 @@ impl Column for Option<Arc<str>> {
     }
     /// Equal texts share their memory, as kernel names are long and repeat.
     fn from_array(array: &ArrayRef) -> impl Iterator<Item = Self> {
-        let (mut seen, texts) = (HashMap::<u128, Arc<str>>::default(), array.as_string_view());
+        let (texts, mut distinct) = (array.as_string_view(), Vec::<Arc<str>>::new());
+        let mut places = HashMap::with_capacity(texts.len() - texts.null_count());
         // Rows that use one entry of a dictionary have one view, so the texts need no hashing.
-        texts.iter().zip(texts.views()).map(move |(text, &view)| {
-            text.map(|text| seen.entry(view).or_insert_with(|| text.into()).clone())
-        })
+        let place = |(text, &view): (Option<&str>, &u128)| {
+            let text = text?;
+            Some(*places.entry(view).or_insert_with(|| {
+                distinct.push(text.into());
+                distinct.len() - 1
+            }))
+        };
+        // All are copied first, as counting a reference would wait for each copy to reach memory.
+        let rows: Vec<_> = texts.iter().zip(texts.views()).map(place).collect();
+        rows.into_iter().map(move |place| Some(distinct[place?].clone()))
     }
 }
 

@@ -80,7 +80,7 @@ fn decoding_alone(sandbox: &Sandbox) -> Result<Cost> {
     let snapshot = Store::open(&sandbox.data())?.snapshot()?;
     let run = snapshot.load(snapshot.runs()?.first().context("nothing was stored")?.0)?;
     let decode = |part: &Part| {
-        part.activities()?;
+        part.read_activities(false, |_, _| {})?;
         part.spans(Side::Gpu, Window::ALL, Detail::Times)?.try_for_each(|chunk| chunk.map(drop))
     };
     median(|| {
