@@ -13,7 +13,7 @@ use crate::tables::{Columns, Group, ROW_GROUP_ROWS, RowGroup, groups};
 pub enum Order {
     /// Each process's spans are in [`Span::order`]. This is how they are stored.
     WithinProcess,
-    /// Those of different processes are in order of their starts as well.
+    /// Those of different processes are in that order as well.
     AcrossProcesses,
 }
 
@@ -21,7 +21,7 @@ impl Order {
     fn arrange(self, columns: Columns) -> Arc<Columns> {
         Arc::new(match self {
             Self::WithinProcess => columns,
-            Self::AcrossProcesses => columns.by_start(),
+            Self::AcrossProcesses => columns.sorted(),
         })
     }
 }

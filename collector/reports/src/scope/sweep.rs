@@ -49,8 +49,8 @@ pub struct Sweep<'a> {
 }
 
 impl Scope {
-    /// The wanted spans that touch `window`, by start, and each process's in [`Span::order`]. Some
-    /// may be missing at the times that [`pauses_on`](Self::pauses_on) gives.
+    /// The wanted spans that touch `window`, in [`Span::order`]. Some may be missing at the times
+    /// that [`pauses_on`](Self::pauses_on) gives.
     pub fn sweep(&self, side: Side, window: Window, detail: Detail) -> Sweep<'_> {
         Sweep::new(self, &self.views, side, window, detail)
     }

@@ -38,13 +38,19 @@ impl Columns {
         Self { shapes, starts, durations, bytes, correlations, operators }
     }
 
-    /// Spans that start together keep their order.
-    pub fn by_start(self) -> Self {
-        if self.starts().is_sorted() {
+    /// In [`Span::order`], as far as their columns were read.
+    pub fn sorted(self) -> Self {
+        let order = |row: usize| self.span(row).order();
+        let is_in_place =
+            |(row, starts): (usize, &[i64])| starts[0] < starts[1] || order(row) <= order(row + 1);
+        if self.starts().windows(2).enumerate().all(is_in_place) {
             return self;
         }
         let mut rows: Vec<_> = self.starts().iter().copied().zip(0u32..).collect();
         rows.sort_by_key(|&(start_ns, _)| start_ns);
+        for tied in rows.chunk_by_mut(|a, b| a.0 == b.0).filter(|tied| tied.len() > 1) {
+            tied.sort_by_key(|&(_, row)| order(row as usize));
+        }
         fn pick<T: ArrowPrimitiveType>(
             column: PrimitiveArray<T>,
             rows: &[(i64, u32)],
