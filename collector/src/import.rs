@@ -126,9 +126,10 @@ fn read(path: &Path, import: &mut Import) -> Result<Summary, Error> {
     std::thread::scope(|threads| {
         let store = || batches.into_iter().try_for_each(|(it, batch)| import.add(it, &batch));
         let storing = threads.spawn(store);
-        let summary = profile.read(&|bytes| progress.set_position(bytes), &mut move |it, batch| {
+        let summary = profile.read(&|bytes| progress.set_position(bytes), &mut |it, batch| {
             sender.send((it, batch)).map_err(io::Error::other)
         });
+        drop(sender);
         let stored = storing.join().expect("storing does not panic").map_err(io::Error::other);
         stored.map_err(|cause| Error { path: path.into(), problem: Problem::Sink(cause) })?;
         summary

@@ -75,7 +75,12 @@ impl Outline {
             "gpu" | "host" | "memory" if !self.lacks_totals => {
                 &["gpu", "host", "memory", "stripes"]
             }
-            "activities" | "gpu" | "host" | "memory" => {
+            "host" | "memory" => {
+                let side = if table == "host" { Side::Host } else { Side::Memory };
+                self.spans.get_mut(side as usize).into_iter().for_each(|count| *count = 0);
+                &[table, "stripes"]
+            }
+            "activities" | "gpu" => {
                 self.spans.clear();
                 &["activities", "gpu", "host", "memory", "stripes"]
             }

@@ -136,7 +136,8 @@ impl Tables {
         };
         write("activities", activities.len(), &|path| write_activities(path, activities, totals))?;
         // Where spans seldom repeat, numbering their activities costs far more than compressing them.
-        let effort = if totals.is_empty() { Effort::Thorough } else { Effort::Quick };
+        let lacks_totals = totals.is_empty();
+        let effort = if lacks_totals { Effort::Thorough } else { Effort::Quick };
         for (side, spans) in Side::ALL.into_iter().zip(&self.spans) {
             write(side.table(), spans.iter().map(Vec::len).sum(), &|path| {
                 write_spans(path, spans, effort)

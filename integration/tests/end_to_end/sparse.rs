@@ -3,7 +3,7 @@
 use std::fs;
 
 use gpuagent_integration::Sandbox;
-use gpuagent_proto::{Batch, BatchBuilder, Envelope, Process, Shape, Span};
+use gpuagent_proto::{Batch, BatchBuilder, Envelope, Kind, Process, Shape, Span};
 use gpucollector_store::{Store, Writer};
 use itertools::Itertools;
 
@@ -31,6 +31,9 @@ fn batches(rounds: u64) -> Vec<Envelope> {
                 ..Span::default()
             });
         }
+        let call = Shape { kind: Kind::Api.into(), name: builder.name("call"), ..Shape::default() };
+        let shape = builder.shape(call);
+        builder.span(Span { shape, start_ns: (round * LAUNCHES * 1000) as i64, ..Span::default() });
         let about = Process { pid: process as u32, ..Process::default() };
         Envelope::new(1, process, round, &Batch { process: Some(about), ..builder.take() })
     };
@@ -81,4 +84,13 @@ fn damaged_spans_take_their_counts_with_them_and_that_is_said() {
     assert_eq!(sandbox.total("kernels", "count"), 3 * LAUNCHES);
     assert_eq!(sandbox.total("summary", "kernel_count"), 3 * LAUNCHES);
     assert_contains!(sandbox.notes("kernels"), "gpu.parquet");
+}
+
+#[test]
+fn damaged_calls_leave_the_kernels_whole() {
+    let sandbox = stored(&batches(2), 3);
+    fs::write(&files(&sandbox, "host.parquet")[0], "rubbish").unwrap();
+    assert_eq!(sandbox.total("api", "count"), PROCESSES);
+    assert_eq!(sandbox.total("kernels", "count"), 6 * LAUNCHES);
+    assert_contains!(sandbox.notes("api"), "host.parquet");
 }

@@ -76,11 +76,7 @@ impl<'a, 'sink> Importer<'a, 'sink> {
     }
 
     pub fn run(mut self) -> Result<(), Problem> {
-        let first_call = Scan { table: CALLS, clauses: "LIMIT 1", ..Scan::default() };
-        self.database.scan(first_call, |row| {
-            process(row, "globalTid").into_iter().for_each(|it| self.processes.meet(it));
-            Ok(())
-        })?;
+        self.meet_first_caller()?;
         let other = self.database.reopen()?;
         let has_repeats = thread::scope(|threads| {
             let checking = threads.spawn(|| has_repeated_calls(&other));
@@ -95,6 +91,14 @@ impl<'a, 'sink> Importer<'a, 'sink> {
         let capture_end = |row: &Row| Some(latest_ns.max(row.integer("start")?));
         self.nvtx(&format!("{NVTX_RANGES} AND end IS NULL"), capture_end)?;
         self.processes.finish()
+    }
+
+    /// GPU work that names no process is taken to be this one's.
+    fn meet_first_caller(&mut self) -> Result<(), Problem> {
+        self.database.scan(Scan { table: CALLS, clauses: "LIMIT 1", ..Scan::default() }, |row| {
+            process(row, "globalTid").into_iter().for_each(|it| self.processes.meet(it));
+            Ok(())
+        })
     }
 
     /// One call can have a second row nested in its first. The order puts that right after it.

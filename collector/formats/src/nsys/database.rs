@@ -63,7 +63,7 @@ impl Database {
 
     /// They have a connection of their own, so a visitor may use them.
     pub fn strings(&self) -> Result<Strings, Problem> {
-        Ok(Strings::new(self.has("StringIds").then(|| connect(&self.path)).transpose()?))
+        Strings::new(self.has("StringIds").then(|| connect(&self.path)).transpose()?)
     }
 
     fn connection(&self) -> MutexGuard<'_, Connection> {
@@ -150,7 +150,7 @@ impl From<rusqlite::Error> for Problem {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::TooBig) => Self::TooLarge,
-            // Only sorting writes.
+            // Only sorting and indexing write.
             Some(ErrorCode::DiskFull) => Self::Scratch(std::io::Error::other(error)),
             Some(ErrorCode::CannotOpen | ErrorCode::SystemIoFailure) => {
                 Self::Unreadable(std::io::Error::other(error))

@@ -18,8 +18,9 @@ pub struct Strings {
 }
 
 impl Strings {
-    pub fn new(connection: Option<Connection>) -> Self {
-        Self { connection, known: HashMap::default(), known_bytes: 0 }
+    pub fn new(connection: Option<Connection>) -> Result<Self, Problem> {
+        connection.iter().try_for_each(ensure_key)?;
+        Ok(Self { connection, known: HashMap::default(), known_bytes: 0 })
     }
 
     /// Empty if there is none.
@@ -37,6 +38,14 @@ impl Strings {
             }
         })
     }
+}
+
+/// An export that was trimmed by copying its tables has none, and each look-up would read it all.
+fn ensure_key(connection: &Connection) -> rusqlite::Result<()> {
+    const KEY: &str = "SELECT 1 FROM pragma_table_info('StringIds') WHERE name = 'id' AND pk = 1";
+    const KEYED_COPY: &str = "CREATE TEMP TABLE StringIds AS SELECT id, value FROM main.StringIds;
+        CREATE INDEX temp.by_id ON StringIds(id)";
+    if connection.prepare(KEY)?.exists([])? { Ok(()) } else { connection.execute_batch(KEYED_COPY) }
 }
 
 fn look_up(connection: &Connection, id: i64) -> rusqlite::Result<Option<String>> {

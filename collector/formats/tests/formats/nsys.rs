@@ -38,6 +38,14 @@ fn a_kernel_gets_the_fullest_name_recorded() {
 }
 
 #[test]
+fn names_are_found_in_a_table_that_has_lost_its_key() {
+    let tables = table(KERNELS, "start, end, shortName", "(1, 2, 2), (3, 4, 1)")
+        + "CREATE TABLE copy AS SELECT * FROM StringIds; DROP TABLE StringIds;
+           ALTER TABLE copy RENAME TO StringIds;";
+    assert_eq!(imported(export(&["f", "g"], &tables)).map(|it| it.name.as_str()), ["g", "f"]);
+}
+
+#[test]
 fn a_graph_node_keeps_its_ids_and_all_of_its_shared_memory() {
     let columns = "end, start, graphNodeId, dynamicSharedMemory, staticSharedMemory";
     let kernels = table(KERNELS, columns, "(2, 1, 5 << 32 | 3, 100, 20)");

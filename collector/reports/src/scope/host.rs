@@ -1,6 +1,6 @@
 //! Follows the host's threads through their calls, operators and ranges.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use foldhash::fast::RandomState;
@@ -25,7 +25,8 @@ pub struct Frame<'a> {
     pub parent: Option<Rc<Frame<'a>>>,
     /// The frame that it first had, if it has outlived its parent since.
     original: Option<Rc<Frame<'a>>>,
-    place: Cell<Option<usize>>,
+    seen: Cell<bool>,
+    place: OnceCell<usize>,
 }
 
 impl<'a> Frame<'a> {
@@ -36,18 +37,16 @@ impl<'a> Frame<'a> {
 
     /// Where its one reader keeps this occurrence: the first place that was offered.
     pub fn place(&self, offered: usize) -> usize {
-        let place = self.kept_at().get().unwrap_or(offered);
-        self.kept_at().set(Some(place));
-        place
+        *self.occurrence().place.get_or_init(|| offered)
     }
 
-    /// True once for each occurrence, for a reader that only counts them.
+    /// True once for each occurrence, for a reader that counts them.
     pub fn is_first_sight(&self) -> bool {
-        self.kept_at().replace(Some(0)).is_none()
+        !self.occurrence().seen.replace(true)
     }
 
-    fn kept_at(&self) -> &Cell<Option<usize>> {
-        &self.original.as_deref().unwrap_or(self).place
+    fn occurrence(&self) -> &Self {
+        self.original.as_deref().unwrap_or(self)
     }
 
     #[inline]
@@ -117,7 +116,8 @@ impl<'a> Host<'a> {
                 serial: self.serial,
                 parent,
                 original: None,
-                place: Cell::default(),
+                seen: Cell::new(false),
+                place: OnceCell::new(),
             });
             if span.operator != 0 {
                 self.operators.insert((item.member, span.operator), frame.clone());
@@ -148,7 +148,7 @@ fn close_before(open: &mut Vec<Rc<Frame>>, next: &Span) {
     let Some(first_closed) = open.iter().position(|it| it.has_closed_by(next)) else { return };
     for frame in open.split_off(first_closed).into_iter().filter(|it| !it.has_closed_by(next)) {
         let original = Some(frame.original.clone().unwrap_or_else(|| frame.clone()));
-        let (parent, place) = (open.last().cloned(), Cell::default());
-        open.push(Rc::new(Frame { parent, original, place, ..*frame }));
+        let (parent, (seen, place)) = (open.last().cloned(), Default::default());
+        open.push(Rc::new(Frame { parent, original, seen, place, ..*frame }));
     }
 }

@@ -137,7 +137,10 @@ impl<'a> Sweep<'a> {
         unopened.iter().take(MOST_AHEAD).for_each(|view| view.part.fetch_ahead(self.side));
         let view = unopened[0];
         if !view.has_items() {
-            let soon = unopened.par_iter().take(rayon::current_num_threads().min(MOST_AHEAD));
+            // More at a time as it goes on, so that a reader who stops early pays for few.
+            let at_once =
+                (self.cursors.len() + 1).min(rayon::current_num_threads()).min(MOST_AHEAD);
+            let soon = unopened.par_iter().take(at_once);
             let scope = self.scope;
             soon.try_for_each(|view| scope.items(view).map(drop))?;
         }

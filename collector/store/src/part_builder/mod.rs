@@ -151,10 +151,10 @@ impl PartBuilder {
         });
         let numbers = numbers.collect_vec();
         numbers.iter().zip(&totals).for_each(|(&number, totals)| self.add_totals(number, totals));
+        let process_of = |span: &Span| activities[span.shape as usize].process;
         for side in Side::ALL {
             for chunk in part.spans(side, Window::ALL, Detail::Everything)? {
-                let (chunk, process_of) =
-                    (chunk?, |it: &Span| activities[it.shape as usize].process);
+                let chunk = chunk?;
                 let renumber = |it: Span| (side, Span { shape: numbers[it.shape as usize], ..it });
                 for (process, spans) in &chunk.iter().chunk_by(process_of) {
                     self.add_spans(process, spans.map(renumber));
@@ -215,7 +215,8 @@ impl PartBuilder {
             Some(_) => lanes::joined([take(&mut self.lanes), lanes::sliced(tables)].concat()),
         };
         let extents = lanes.iter().filter_map(|lane| lane.mix.extent).chain(self.extents.drain(..));
-        let host_times = (tables.spans[Side::Host as usize..].iter().flatten().flatten())
+        let host_times = ([Side::Host, Side::Memory].into_iter())
+            .flat_map(|side| tables.spans[side as usize].iter().flatten())
             .flat_map(|span| [span.start_ns, span.end_ns()]);
         let sample_times = tables.samples.iter().filter_map(|sample| sample.time_ns);
         let reading_times = tables.readings.iter().filter_map(|reading| reading.start_ns);

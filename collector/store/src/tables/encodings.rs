@@ -11,7 +11,8 @@ const MINIBLOCK_VALUES: usize = 64;
 const MINIBLOCKS: usize = 4;
 const BLOCK_VALUES: usize = MINIBLOCKS * MINIBLOCK_VALUES;
 /// Each block's head interrupts what repeats.
-const LONG_BLOCK_VALUES: usize = 2048;
+const LONG_MINIBLOCK_VALUES: usize = 512;
+const LONG_BLOCK_VALUES: usize = MINIBLOCKS * LONG_MINIBLOCK_VALUES;
 /// With up to seven bits left over from the values before, a wider one would not fit a word.
 const WIDEST_PACKED: u32 = 56;
 
@@ -65,9 +66,9 @@ pub fn delta_in_bytes(values: &[i64], out: &mut Vec<u8>) {
     let blocks = values[1..].chunks(LONG_BLOCK_VALUES).zip(values.chunks(LONG_BLOCK_VALUES));
     for (block, before) in blocks {
         put_signed(least, out);
-        out.extend([width as u8; MINIBLOCKS]);
-        let end = out.len()
-            + block.len().next_multiple_of(LONG_BLOCK_VALUES / MINIBLOCKS) * width as usize / 8;
+        let used = block.len().div_ceil(LONG_MINIBLOCK_VALUES);
+        out.extend((0..MINIBLOCKS).map(|index| if index < used { width as u8 } else { 0 }));
+        let end = out.len() + used * LONG_MINIBLOCK_VALUES * width as usize / 8;
         let steps = block.iter().zip(before);
         let steps = steps.map(|(value, before)| value.wrapping_sub(*before).wrapping_sub(least));
         match width {

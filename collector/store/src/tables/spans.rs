@@ -72,10 +72,12 @@ struct Style {
     most_bits: usize,
     /// Readers skip row groups by their least and greatest values.
     is_bounded: bool,
+    /// It steps far back from one process to the next.
+    pages_by_process: bool,
 }
 
 const fn style(method: Method) -> Style {
-    Style { method, most_bits: usize::MAX, is_bounded: false }
+    Style { method, most_bits: usize::MAX, is_bounded: false, pages_by_process: false }
 }
 
 /// As in [`SCHEMA`]. Two times of 23 bits keep a span within six bytes. Spans that need more are
@@ -85,7 +87,7 @@ fn styles(effort: Effort) -> [Style; 6] {
     let duration_bits = if effort == Effort::Thorough { 16 } else { 23 };
     [
         Style { most_bits: 4, ..style(Method::RepeatingSteps) },
-        Style { is_bounded: true, ..style(Method::JitterySteps) },
+        Style { is_bounded: true, pages_by_process: true, ..style(Method::JitterySteps) },
         Style { is_bounded: true, most_bits: duration_bits, ..style(Method::JitterySteps) },
         style(Method::Repeats),
         style(Method::RepeatingSteps),
@@ -112,8 +114,7 @@ pub(super) fn transpose(group: &Group, columns: &mut [Vec<i64>; 6]) {
     }
 }
 
-/// The rows in each page of starts, which step far back from one process to the next.
-fn page_lengths(group: &Group) -> Vec<usize> {
+fn rows_by_process(group: &Group) -> Vec<usize> {
     let join = |page, next| match page < LEAST_ROWS_IN_A_PAGE {
         true => Ok(page + next),
         false => Err((page, next)),
@@ -219,10 +220,8 @@ fn encode(by_process: &[Vec<Span>], effort: Effort) -> ParquetResult<Vec<u8>> {
         for (description, values, style) in
             itertools::izip!(&descriptions, &columns, styles(effort))
         {
-            let pages = match description.name() {
-                "start_ns" => page_lengths(&group),
-                _ => vec![values.len()],
-            };
+            let pages =
+                if style.pages_by_process { rows_by_process(&group) } else { vec![values.len()] };
             let (chunk, closed) = encoder.chunk(description, values, &pages, style)?;
             row_group.append_column(&chunk, closed)?;
         }
