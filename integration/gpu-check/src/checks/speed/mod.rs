@@ -22,19 +22,23 @@ const LEAST_ROUNDS: usize = 3;
 
 pub fn training(rig: &Rig, findings: &mut Findings) -> Result<()> {
     let job = rig.python("training.py").args(["long"]);
-    let [plain, ours] = take_turns(MOST_ROUNDS, rig.runner.time_left(), |way| {
-        if way == 0 {
-            return rig.unprofiled(&job);
-        }
-        let capture = profile_in_full(rig, &job)?;
-        // A sampler that gives up half-way looks cheap.
-        let coverage_pct = capture.stalls("reason", ".")?.coverage_pct()?;
-        ensure!(coverage_pct >= LEAST_COVERAGE_PCT, "only {coverage_pct:.1}% of it was sampled");
-        Ok(capture.facts)
+    let [plain, ours, floor] = take_turns(MOST_ROUNDS, rig.runner.time_left(), |way| match way {
+        0 => rig.unprofiled(&job),
+        1 => sampled(rig, &job),
+        _ => Ok(discarding(rig, &job, "kernels")?.0),
     });
     let plain = plain?;
     findings.case("no profiler", |findings| measure_noise(findings, &plain));
+    findings.case("the floor adds", |findings| measure_slowdown(findings, &plain, &floor?));
     judge_slowdown(findings, &ours?, &plain, MAX_TRAINING_PCT)
+}
+
+/// A sampler that gives up half-way looks cheap.
+fn sampled(rig: &Rig, job: &Job) -> Result<Phases> {
+    let capture = profile_in_full(rig, job)?;
+    let coverage_pct = capture.stalls("reason", ".")?.coverage_pct()?;
+    ensure!(coverage_pct >= LEAST_COVERAGE_PCT, "only {coverage_pct:.1}% of it was sampled");
+    Ok(capture.facts)
 }
 
 pub fn launches(rig: &Rig, findings: &mut Findings) -> Result<()> {
