@@ -23,17 +23,23 @@ mod source;
 mod sql;
 mod tail;
 
+use std::ffi::c_long;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
 use cli::{Cli, Command};
 use gpucollector_render::printable;
+use mimalloc::sys::mi_option_arena_purge_immediate_size;
 
 /// Sealing and reports go through buffers of megabytes, which glibc maps and unmaps each time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Smaller blocks stay for a few seconds once freed, so that a part reuses the last one's memory.
+const RETURNED_AT_ONCE_KIB: c_long = 128 << 10;
+
 fn main() -> ExitCode {
+    mimalloc::option_set(mi_option_arena_purge_immediate_size, RETURNED_AT_ONCE_KIB);
     let Cli { place, command } = Cli::from_arguments();
     if place.cluster.is_some() && !cluster::can_run(&command) {
         cli::grammar().error(clap::error::ErrorKind::ArgumentConflict, cluster::ONLY_SOME).exit();

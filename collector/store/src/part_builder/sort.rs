@@ -27,7 +27,11 @@ impl Sorter {
     /// Takes room for `in_the_end` spans, if it has none for `more`.
     pub fn reserve(&mut self, more: usize, in_the_end: usize) {
         if self.spans.capacity() - self.spans.len() < more {
-            self.spans.reserve(more.max(in_the_end.saturating_sub(self.spans.len())));
+            // mimalloc reuses the last part's memory for a new block, but not to resize a large one.
+            let len = self.spans.len();
+            let room = Vec::with_capacity(in_the_end.max(2 * len).max(len + more));
+            let spans = std::mem::replace(&mut self.spans, room);
+            self.spans.extend(spans);
         }
     }
 
@@ -70,7 +74,6 @@ impl Sorter {
     pub fn finish(mut self) -> Vec<Span> {
         self.end_run();
         merge_runs(&mut self.spans, 0, &self.run_ends);
-        self.spans.shrink_to_fit();
         self.spans
     }
 }
