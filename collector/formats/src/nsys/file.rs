@@ -1,6 +1,7 @@
 //! An export as a whole, plain file that SQLite can open.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
@@ -15,38 +16,60 @@ pub struct Export {
     original: PathBuf,
     /// Only its owner can open it, and it is deleted on drop.
     inflated: Option<NamedTempFile>,
-    pub fingerprint: u64,
 }
 
 impl Export {
-    /// Reads the file once: to hash it, to check its length and, if need be, to inflate it.
+    /// Inflates the file if need be, and checks its length.
     pub fn prepare(path: &Path, source: &Source, progress: &dyn Fn(u64)) -> Result<Self, Problem> {
-        let inflated = source.is_gzipped.then(NamedTempFile::new);
-        let mut inflated = inflated.transpose().map_err(Problem::Scratch)?;
-        let mut content = source.bytes()?;
-        let mut block = read_block(&mut content, HEADER_BYTES)?;
-        let declared = block.first_chunk().map_or(u64::MAX, declared_length);
-        let mut hash = Xxh3::new();
-        let mut length = 0;
-        while !block.is_empty() {
-            hash.update(&block);
-            length += block.len() as u64;
-            if let Some(file) = &mut inflated {
-                file.write_all(&block).map_err(Problem::Scratch)?;
-            }
-            progress(source.position());
-            block = read_block(&mut content, BLOCK_BYTES)?;
-        }
+        let inflated = source.is_gzipped.then(|| inflate(source, progress)).transpose()?;
+        let export = Self { original: path.to_owned(), inflated };
+        let mut file = export.open()?;
+        let header = read_block(&mut file, HEADER_BYTES)?;
+        let declared = header.first_chunk().map_or(u64::MAX, declared_length);
         // SQLite itself would read the missing part of a last page as zeros.
-        if length < declared {
+        if file.metadata().map_err(Problem::Unreadable)?.len() < declared {
             return Err(Problem::Truncated("SQLite"));
         }
-        Ok(Self { original: path.to_owned(), inflated, fingerprint: hash.digest() })
+        Ok(export)
+    }
+
+    pub fn fingerprint(&self) -> Result<u64, Problem> {
+        let mut hash = Xxh3::new();
+        each_block(self.open()?, |block| {
+            hash.update(block);
+            Ok(())
+        })?;
+        Ok(hash.digest())
+    }
+
+    fn open(&self) -> Result<File, Problem> {
+        File::open(self.path()).map_err(Problem::Unreadable)
     }
 
     pub fn path(&self) -> &Path {
         self.inflated.as_ref().map_or(&self.original, NamedTempFile::path)
     }
+}
+
+fn inflate(source: &Source, progress: &dyn Fn(u64)) -> Result<NamedTempFile, Problem> {
+    let mut inflated = NamedTempFile::new().map_err(Problem::Scratch)?;
+    each_block(source.bytes()?, |block| {
+        progress(source.position());
+        inflated.write_all(block).map_err(Problem::Scratch)
+    })?;
+    Ok(inflated)
+}
+
+fn each_block(
+    mut content: impl Read,
+    mut take: impl FnMut(&[u8]) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    while let block = read_block(&mut content, BLOCK_BYTES)?
+        && !block.is_empty()
+    {
+        take(&block)?;
+    }
+    Ok(())
 }
 
 /// See <https://sqlite.org/fileformat.html#the_database_header>.

@@ -11,6 +11,7 @@ mod targets;
 
 use std::cell::Cell;
 use std::path::Path;
+use std::thread;
 
 use activity::Importer;
 use database::Database;
@@ -20,8 +21,8 @@ use crate::Problem;
 use crate::output::Output;
 use crate::source::Source;
 
-/// The pass over the file's bytes takes about a quarter of the time, and its rows take the rest.
-const BYTES_SHARE: f64 = 0.25;
+/// Of the time that a compressed file takes. Its rows take the rest.
+const INFLATING_SHARE: f64 = 0.25;
 const ROWS_PER_UPDATE: u64 = 1 << 14;
 
 /// Returns the fingerprint.
@@ -31,21 +32,24 @@ pub fn read(
     progress: &dyn Fn(u64),
     output: &mut Output,
 ) -> Result<u64, Problem> {
+    let first_share = if source.is_gzipped { INFLATING_SHARE } else { 0.0 };
     let export =
-        Export::prepare(path, source, &|done| progress((done as f64 * BYTES_SHARE) as u64))?;
+        Export::prepare(path, source, &|done| progress((done as f64 * first_share) as u64))?;
     let database = Database::open(export.path())?;
     if !["StringIds", "META_DATA_EXPORT", "EXPORT_META_DATA"].iter().any(|it| database.has(it)) {
         return Err(Problem::foreign("it is a SQLite database of another kind"));
     }
-    let rows = activity::count_rows(&database)?;
-    let done = Cell::new(0_u64);
-    let count_row = || {
-        done.update(|done| done + 1);
-        if done.get().is_multiple_of(ROWS_PER_UPDATE) {
-            let share = BYTES_SHARE + (1.0 - BYTES_SHARE) * done.get() as f64 / rows as f64;
-            progress((source.size as f64 * share) as u64);
-        }
-    };
-    Importer::new(&database, output, &count_row)?.run()?;
-    Ok(export.fingerprint)
+    thread::scope(|threads| {
+        let hashing = threads.spawn(|| export.fingerprint());
+        let (rows, done) = (activity::count_rows(&database)?, Cell::new(0_u64));
+        let count_row = || {
+            done.update(|done| done + 1);
+            if done.get().is_multiple_of(ROWS_PER_UPDATE) {
+                let share = first_share + (1.0 - first_share) * done.get() as f64 / rows as f64;
+                progress((source.size as f64 * share) as u64);
+            }
+        };
+        Importer::new(&database, output, &count_row)?.run()?;
+        hashing.join().expect("hashing does not panic")
+    })
 }
