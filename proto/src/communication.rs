@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 
 /// Compute kernels also have names such as `reduce_kernel` and `gather_kernel`, so
 /// these are libraries' names and whole collectives.
@@ -25,12 +25,13 @@ const COMMUNICATION_MARKS: [&str; 13] = [
 /// Takes a mangled or a demangled name.
 pub fn is_communication(name: &str) -> bool {
     static MARKS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+        // It has a vectorised search only for this kind of match, and for one letter case.
         AhoCorasick::builder()
-            .ascii_case_insensitive(true)
+            .match_kind(MatchKind::LeftmostFirst)
             .build(COMMUNICATION_MARKS)
             .expect("the marks are few and short")
     });
-    MARKS.is_match(name)
+    MARKS.is_match(&name.to_ascii_lowercase())
 }
 
 #[cfg(test)]
