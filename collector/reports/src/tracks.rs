@@ -15,8 +15,6 @@ use crate::names::ByAddress;
 use crate::scope::{Item, View};
 use crate::{Answer, Result, Scope, Table};
 
-/// Stored stripes may be this many pixels wide.
-const TOLERANCE: u64 = 2;
 /// Ranges that are nested deeper are left out.
 const MAX_DEPTH: usize = 32;
 
@@ -73,16 +71,18 @@ pub fn answer<'a>(scope: &'a Scope, &Options { pixels }: &Options) -> Result<Ans
     };
     let grain_ns = window.to_ns.abs_diff(window.from_ns) / pixels;
     let views: Vec<_> = scope.views_in(window).collect();
-    let places = views.par_iter().map(|view| {
-        Ok(scope.items(view)?.iter().filter_map(place_of).dedup().collect::<BTreeSet<_>>())
-    });
-    let places: BTreeSet<_> = places.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    let items = views.par_iter().map(|view| scope.items_to_draw(view, stored_grain_ns(grain_ns)));
+    let items: Vec<_> = items.collect::<Result<_>>()?;
+    let places =
+        items.par_iter().map(|it| it.iter().filter_map(place_of).dedup().collect::<BTreeSet<_>>());
+    let places: BTreeSet<_> = places.flatten_iter().collect();
     // A fleet has thousands, so they are read only until enough have something in the window.
     let (mut unread, mut width) = (places.into_iter(), scope.limit);
     let mut tracks = BTreeMap::<Place, Vec<Block>>::new();
     while tracks.len() < scope.limit && unread.len() > 0 {
         let next = unread.by_ref().take(width).collect();
-        let by_view = views.par_iter().map(|view| blocks_in(scope, view, &next, window, grain_ns));
+        let by_view = views.par_iter().zip(&items);
+        let by_view = by_view.map(|(view, items)| blocks_in(view, items, &next, window, grain_ns));
         for (place, blocks) in by_view.collect::<Result<Vec<_>>>()?.into_iter().flatten() {
             tracks.entry(place).or_default().extend(blocks);
         }
@@ -92,15 +92,16 @@ pub fn answer<'a>(scope: &'a Scope, &Options { pixels }: &Options) -> Result<Ans
     let offset = |time_ns: i64| time_ns.saturating_sub(scope.origin_ns);
     let total = (tracks.len() + unread.len()) as u64;
     let mut names = IndexMap::<_, _, RandomState>::default();
-    let row = |((member, track), blocks): (Place, Vec<Block<'a>>)| {
-        let gpu = blocks.first().map(|(item, _)| item.gpu);
+    let row = |((member, track), blocks): (Place, Vec<_>)| {
+        let gpu = blocks.first().map(|(item, _): &Block| item.gpu);
         let (kind, gpu, stream, thread) = match track {
             Track::Ranges { thread } => ("ranges", None, None, Some(thread)),
             Track::Calls { thread } => ("calls", None, None, Some(thread)),
             Track::Stream { stream, .. } => ("stream", gpu, Some(stream), None),
         };
         let pauses = gpu.into_iter().flat_map(|gpu| scope.pauses_on(gpu));
-        let describe = |(depth, (item, stripe)): (usize, Block<'a>)| {
+        let describe = |(depth, (item, stripe))| {
+            let item: &Item = item;
             let direction = item.shape.transfer.map(|transfer| transfer.direction);
             let name =
                 names.entry((ByAddress(&item.name), item.kind(), direction, item.shape.graph));
@@ -133,9 +134,14 @@ pub fn answer<'a>(scope: &'a Scope, &Options { pixels }: &Options) -> Result<Ans
         run_ns: offset(last_ns),
     };
     Ok(Answer::new(Table { total, ..Table::new(rows) })
-        .with("names", Table::new(names))
+        .with("names", Table::new(names.collect_vec()))
         .with("window", Table::new([window]))
         .noting(scope.notes()))
+}
+
+/// Stored stripes may be two pixels wide.
+fn stored_grain_ns(grain_ns: u64) -> u64 {
+    grain_ns.saturating_mul(2)
 }
 
 fn place_of(item: &Option<Arc<Item>>) -> Option<Place> {
@@ -144,13 +150,12 @@ fn place_of(item: &Option<Arc<Item>>) -> Option<Place> {
 }
 
 fn blocks_in<'a>(
-    scope: &Scope,
-    view: &'a View,
+    view: &View,
+    items: &'a [Option<Arc<Item>>],
     wanted: &BTreeSet<Place>,
     window: Window,
     grain_ns: u64,
 ) -> Result<Vec<(Place, Vec<Block<'a>>)>> {
-    let items = scope.items(view)?;
     let mut places = IndexSet::<Place, RandomState>::default();
     let number = |(count, place): (usize, Option<Place>)| {
         let place = place.filter(|it| wanted.contains(it));
@@ -168,7 +173,7 @@ fn blocks_in<'a>(
     // A stored stripe mixes the kernels that `--kernel` tells apart.
     let wants_whole_tracks = items.iter().flatten().all(|item| item.wanted);
     let stored = (wants_whole_tracks && !places.is_empty())
-        .then(|| view.part.stripes(grain_ns.saturating_mul(TOLERANCE)));
+        .then(|| view.part.stripes(stored_grain_ns(grain_ns)));
     if let Some(stripes) = stored.transpose()?.flatten() {
         stripes.iter().copied().for_each(add);
     } else if !places.is_empty() {

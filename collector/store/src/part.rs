@@ -6,6 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gpuagent_proto::{Kind, Span};
+use itertools::Itertools;
 
 use crate::chunks::{Chunks, Order};
 use crate::error::{Error, Result};
@@ -14,8 +15,8 @@ use crate::rollup::Totals;
 use crate::shelved::Shelved;
 use crate::tables::{
     Activity, ByProcess, Checksum, Effort, Reading, Row, RowGroup, Sample, Site, Stripe,
-    by_instruction, instructions_of, read_activities, read_rows, stripes, write_activities,
-    write_rows, write_spans,
+    by_instruction, instructions_of, pick_activities, read_activities, read_rows, stripes,
+    write_activities, write_rows, write_spans,
 };
 
 /// Where a span happened. Each side has a table of its own.
@@ -274,6 +275,23 @@ impl Part {
         let is_sound = |stripe: &Stripe| u64::from(stripe.activity) < activities;
         let stripes = self.table("stripes", |tables| &tables.stripes, is_sound)?;
         Ok((!stripes.is_empty()).then_some(stripes))
+    }
+
+    /// The activities that those stripes name, and their numbers. `None` if there are no such
+    /// stripes, or if all the activities are as quick to read.
+    pub fn striped_activities(&self, grain_ns: u64) -> Result<Option<(Vec<u32>, Vec<Activity>)>> {
+        let Source::Commit(commit) = &self.source else { return Ok(None) };
+        if self.outline.rows("activities") <= self.outline.rows("stripes") {
+            return Ok(None);
+        }
+        let Some(stripes) = self.stripes(grain_ns)? else { return Ok(None) };
+        let numbers = stripes.iter().map(|it| it.activity).sorted_unstable().dedup().collect_vec();
+        let file = commit.contents(&self.outline, "activities")?;
+        let picked = file.map(|(path, contents)| pick_activities(&path, contents, &numbers));
+        match picked.transpose()? {
+            Some(picked) if picked.len() == numbers.len() => Ok(Some((numbers, picked))),
+            _ => Err(commit.set_aside(&self.outline, "activities")),
+        }
     }
 
     pub fn sites(&self) -> Result<Cow<'_, [Site]>> {

@@ -121,6 +121,26 @@ impl Scope {
         view.items.get_or_try_init(|| self.read_items(view, None)).map(Vec::as_slice)
     }
 
+    /// As [`items`](Self::items), but may leave out those that the part's stripes do not name, if it
+    /// has stripes for this grain.
+    pub fn items_to_draw<'a>(
+        &self,
+        view: &'a View,
+        grain_ns: u64,
+    ) -> Result<Cow<'a, [Option<Arc<Item>>]>> {
+        let striped = self.kernel.is_none().then(|| view.part.striped_activities(grain_ns));
+        let Some((numbers, activities)) = striped.transpose()?.flatten() else {
+            return Ok(self.items(view)?.into());
+        };
+        let (mut named, mut items) = (Vec::new(), Vec::new());
+        self.add_items(view.run, &activities, &mut named);
+        for (number, item) in numbers.into_iter().zip(named) {
+            items.resize(number as usize, None);
+            items.push(item);
+        }
+        Ok(items.into())
+    }
+
     /// Gives each item's rollup in the part.
     pub(super) fn each_rollup(&self, view: &View, visit: Visitor) -> Result<()> {
         _ = view.items.set(self.read_items(view, Some(visit))?);

@@ -99,7 +99,7 @@ pub fn read_activities(
     let schema = side_by_side(&[], &[]).schema();
     let columns =
         if with_totals { schema.fields().len() } else { ActivityRow::to_batch(&[]).num_columns() };
-    file::read_batches(path, contents, schema, columns, |batch| {
+    file::read_batches(path, contents, schema, columns, None, |batch| {
         let (mut activities, mut totals) = (Vec::with_capacity(batch.num_rows()), Vec::new());
         activities.extend(ActivityRow::from_batch(batch).map(ActivityRow::into_activity));
         if with_totals {
@@ -108,6 +108,16 @@ pub fn read_activities(
         }
         take(activities, totals);
     })
+}
+
+/// Takes their numbers, in order.
+pub fn pick_activities(path: &Path, contents: Bytes, numbers: &[u32]) -> Result<Vec<Activity>> {
+    let (schema, mut activities) = (side_by_side(&[], &[]).schema(), Vec::new());
+    let columns = ActivityRow::to_batch(&[]).num_columns();
+    file::read_batches(path, contents, schema, columns, Some(numbers), |batch| {
+        activities.extend(ActivityRow::from_batch(batch).map(ActivityRow::into_activity));
+    })?;
+    Ok(activities)
 }
 
 impl ActivityRow {

@@ -7,7 +7,9 @@ use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
 use gpuagent_proto::places::private_file;
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderOptions, ParquetRecordBatchReaderBuilder, RowSelection,
+};
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use parquet::basic::{Compression, Encoding};
@@ -106,17 +108,24 @@ pub fn write_rows<T: Row>(path: &Path, rows: &[T]) -> Result<Checksum> {
     write_batches(path, T::to_batch(&[]).schema(), rows.len(), batches)
 }
 
-/// Gives the first `columns`. Fails unless the file has this schema.
+/// Gives the first `columns`, of all rows or `only` these, which are in order. Fails unless the
+/// file has this schema.
 pub fn read_batches(
     path: &Path,
     contents: Bytes,
     schema: SchemaRef,
     columns: usize,
+    only: Option<&[u32]>,
     mut take: impl FnMut(&RecordBatch),
 ) -> Result<()> {
     let options = ArrowReaderOptions::new().with_schema(schema);
-    let reader =
+    let mut reader =
         ParquetRecordBatchReaderBuilder::try_new_with_options(contents, options).at(path)?;
+    if let Some(rows @ [.., last]) = only {
+        let rows = rows.iter().map(|&row| row as usize..row as usize + 1);
+        reader = reader
+            .with_row_selection(RowSelection::from_consecutive_ranges(rows, *last as usize + 1));
+    }
     let columns = ProjectionMask::roots(reader.parquet_schema(), 0..columns);
     let batches = reader.with_projection(columns).with_batch_size(ROWS_AT_ONCE).build();
     batches.at(path)?.try_for_each(|batch| batch.map(|batch| take(&batch))).at(path)
@@ -125,5 +134,7 @@ pub fn read_batches(
 pub fn read_rows<T: Row>(path: &Path, contents: Bytes, mut take: impl FnMut(T)) -> Result<()> {
     let schema = T::to_batch(&[]).schema();
     let columns = schema.fields().len();
-    read_batches(path, contents, schema, columns, |batch| T::from_batch(batch).for_each(&mut take))
+    read_batches(path, contents, schema, columns, None, |batch| {
+        T::from_batch(batch).for_each(&mut take)
+    })
 }

@@ -12,7 +12,7 @@ mod span_columns;
 mod spans;
 pub mod stripes;
 
-pub use activities::{Activity, read_activities, write_activities};
+pub use activities::{Activity, pick_activities, read_activities, write_activities};
 pub use column::Row;
 pub use file::{Checksum, ROW_GROUP_ROWS, read_rows, write_rows};
 pub use groups::{ByProcess, Group, groups};

@@ -38,6 +38,23 @@ fn every_zoom_accounts_for_every_event_in_few_blocks() {
 }
 
 #[test]
+fn a_coarse_zoom_names_its_blocks_among_more_kernels_than_it_has_blocks() {
+    let sandbox = Sandbox::default();
+    let kernel = |number| match number {
+        4321 => "kernel longest duration=50ms\n".into(),
+        _ => format!("kernel brief_{number} duration=2us gap=1us\n"),
+    };
+    sandbox.record(&format!("flood 20000 rate=100000\n{}end", (0..5000).map(kernel).join("")));
+    let answer = Site::start(&sandbox).ask("tracks?pixels=100");
+    let track = &answer["rows"][0];
+    assert_eq!(sum(track, 3), 20_000);
+    let blocks = track["blocks"].as_array().unwrap().iter();
+    let long = blocks.filter(|block| block[1].as_u64().unwrap() > 40_000_000);
+    let names = long.map(|block| &answer["names"][block[5].as_u64().unwrap() as usize]["name"]);
+    assert_eq!(names.collect_vec(), ["longest"; 4]);
+}
+
+#[test]
 fn a_microsecond_of_a_day_shows_single_events_under_their_ranges() {
     let sandbox = Sandbox::default();
     let range = |name, ts, dur| json!({"ph": "X", "cat": "user_annotation", "name": name, "pid": 1, "tid": 1, "ts": ts, "dur": dur});
