@@ -122,8 +122,8 @@ fn on_samples(sandbox: &Sandbox, counts: u64) -> Result<()> {
 pub fn run(bench: &Bench, events: u64) -> Result<()> {
     let stores = Stores::new(bench)?;
     on_events("a flood", &stores.flood(events)?)?;
-    on_events("50,000 distinct kernels", &stores.distinct_kernels(50_000)?)?;
-    on_events("512 short processes", &stores.short_processes(512)?)?;
+    on_events("50,000 distinct kernels", &stores.distinct_kernels(50_000, events)?)?;
+    on_events("512 short processes", &stores.short_processes(512, events)?)?;
     on_events("one kernel a minute", &stores.long_kernels(14_400)?)?;
     on_samples(&stores.samples(events)?, events)?;
     let small = bench.sandbox();

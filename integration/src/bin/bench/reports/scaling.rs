@@ -79,10 +79,10 @@ pub fn run(bench: &Bench) -> Result<()> {
     compare("8 ranks", &both(&|ranks| stores.ranks(ranks), 8)?, &of_gpu_work)?;
     compare(
         "5,000 distinct kernels",
-        &both(&|it| stores.distinct_kernels(it), 5_000)?,
+        &both(&|it| stores.distinct_kernels(it, 100 * it as u64), 5_000)?,
         &of_gpu_work,
     )?;
-    compare("51 short processes", &both(&|it| stores.short_processes(it), 51)?, &of_gpu_work)?;
+    compare("51 short processes", &both(&|it| stores.short_processes(it, 1), 51)?, &of_gpu_work)?;
     compare(
         "1,440 kernels a minute apart",
         &both(&|it| stores.long_kernels(it), 1_440)?,

@@ -59,6 +59,10 @@ impl Step {
         Ok(Self { activities, gpu, host, duration_ns: last_ns - first_ns })
     }
 
+    pub fn gpu_events(&self) -> u64 {
+        self.gpu.len() as u64
+    }
+
     /// The GPU's work alone, as the agent records by default.
     pub fn plain(&self, number: i64, start_ns: i64) -> Batch {
         let mut builder = BatchBuilder::default();

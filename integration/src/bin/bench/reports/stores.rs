@@ -6,6 +6,7 @@ use anyhow::Result;
 use gpuagent_integration::{Sandbox, send};
 use gpuagent_proto::{Batch, BatchBuilder, Device, Envelope, Launch, Process, Shape, Span, run_id};
 use gpucollector_store::Store;
+use itertools::Itertools;
 
 use super::sampled::{COUNTS_PER_HAND_OVER, Sampled};
 use super::step::Step;
@@ -121,19 +122,23 @@ impl<'a> Stores<'a> {
         })
     }
 
-    /// A step each, about four at a time on one GPU.
-    pub fn short_processes(&self, processes: i64) -> Result<Sandbox> {
-        let process = |number: i64| {
-            let batch = self.step.plain(0, EPOCH_NS + number * self.step.duration_ns / 4);
-            Sender { process: number as u64, ..Sender::default() }.envelope(0, 1, batch)
+    /// About four at a time on one GPU, each with as many steps as make up the `events`.
+    pub fn short_processes(&self, processes: i64, events: u64) -> Result<Sandbox> {
+        let steps = events.div_ceil(processes as u64 * self.step.gpu_events()) as i64;
+        let quarter_of = |&(process, step): &(i64, i64)| process * steps + step * 4;
+        let all = (0..processes).cartesian_product(0..steps).sorted_by_key(quarter_of);
+        let batch = |it @ (process, step): (i64, i64)| {
+            let batch =
+                self.step.plain(step, EPOCH_NS + quarter_of(&it) * self.step.duration_ns / 4);
+            Sender { process: process as u64, ..Sender::default() }.envelope(step, steps, batch)
         };
-        self.make(format!("processes-{processes}"), |it| collect(it, (0..processes).map(process)))
+        self.make(format!("processes-{processes}-{steps}"), |it| collect(it, all.map(batch)))
     }
 
-    /// Each is launched 100 times, in turn.
-    pub fn distinct_kernels(&self, kernels: i64) -> Result<Sandbox> {
+    /// They are launched in turn.
+    pub fn distinct_kernels(&self, kernels: i64, events: u64) -> Result<Sandbox> {
         const PER_BATCH: i64 = 2_500;
-        let batches = kernels * 100 / PER_BATCH;
+        let batches = events as i64 / PER_BATCH;
         let batch = |number: i64| {
             let launch = |launch: i64| {
                 let (kernel, arguments) = (launch % kernels, "S1_".repeat(40));
@@ -143,7 +148,7 @@ impl<'a> Stores<'a> {
             let launches = (number * PER_BATCH..(number + 1) * PER_BATCH).map(launch);
             Sender::default().envelope(number, batches, kernel_batch(launches))
         };
-        self.make(format!("kernels-{kernels}"), |it| collect(it, (0..batches).map(batch)))
+        self.make(format!("kernels-{kernels}-{events}"), |it| collect(it, (0..batches).map(batch)))
     }
 
     pub fn long_kernels(&self, minutes: i64) -> Result<Sandbox> {
