@@ -13,6 +13,7 @@ use crate::error::{At, Result};
 use crate::facts::ProcessFacts;
 use crate::files::{listed, names_in, nanoseconds};
 use crate::folder::Store;
+use crate::lanes;
 use crate::manifest::{MANIFEST, Manifest, to_checked_json};
 use crate::outline::RolledUp;
 use crate::part::{Part, table_file};
@@ -102,6 +103,10 @@ impl Draft {
     pub(crate) fn end_part(&mut self) -> Result<u32> {
         for (mut outline, tables) in std::mem::take(&mut self.builders).finish(self.roll_up) {
             outline.number = self.parts_made;
+            if outline.rolled_up.is_none() {
+                outline.shared_lanes =
+                    lanes::shared(&tables, &outline.lanes, &self.manifest.processes);
+            }
             outline.files = tables.write(self.folder.path(), outline.number)?;
             self.manifest.parts.push(outline);
             self.parts_made += 1;

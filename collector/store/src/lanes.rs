@@ -1,11 +1,14 @@
 //! Works out a part's busy times.
 
+use std::collections::BTreeMap;
+
 use foldhash::fast::RandomState;
 use gpuagent_proto::is_communication;
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::outline::Lane;
+use crate::facts::ProcessFacts;
+use crate::outline::{Lane, SharedLane};
 use crate::part::{Side, Tables};
 use crate::rollup::{Class, Mix, MixSweep};
 use crate::tables::Activity;
@@ -14,15 +17,21 @@ use crate::tables::Activity;
 /// this share of each end is kept as a slice of its own, and only that is given up.
 const EDGE_SHARE: i64 = 16;
 
+/// For each activity on a GPU, its process and device, and its class.
+fn seats_and_classes(tables: &Tables) -> impl Iterator<Item = Option<((u64, u32), Class)>> {
+    let mut by_name = foldhash::HashMap::default();
+    tables.activities.iter().map(move |Activity { process, shape, name, .. }| {
+        let by_name = by_name.entry(name.as_ptr());
+        let class = Class::of(shape, || *by_name.or_insert_with(|| is_communication(name)))?;
+        Some(((*process, shape.device), class))
+    })
+}
+
 /// Of the spans, each cut to the times that `cut` gives for its process and device.
 fn sweep(tables: &Tables, cut: impl Fn((u64, u32)) -> (i64, i64)) -> Vec<Lane> {
     let mut sweeps = IndexMap::<(u64, u32), MixSweep, RandomState>::default();
-    let mut by_name = foldhash::HashMap::default();
-    let lanes = tables.activities.iter().map(|activity| {
-        let Activity { shape, name, .. } = activity;
-        let by_name = by_name.entry(name.as_ptr());
-        let class = Class::of(shape, || *by_name.or_insert_with(|| is_communication(name)))?;
-        let seat = (activity.process, activity.shape.device);
+    let lanes = seats_and_classes(tables).map(|activity| {
+        let (seat, class) = activity?;
         let entry = sweeps.entry(seat);
         Some((entry.index(), class, cut(seat))).inspect(|_| _ = entry.or_default())
     });
@@ -41,6 +50,48 @@ fn sweep(tables: &Tables, cut: impl Fn((u64, u32)) -> (i64, i64)) -> Vec<Lane> {
 
 pub fn whole(tables: &Tables) -> Vec<Lane> {
     sweep(tables, |_| (i64::MIN, i64::MAX))
+}
+
+/// One for each GPU on which any of these lanes overlap.
+pub fn shared(
+    tables: &Tables,
+    lanes: &[Lane],
+    processes: &BTreeMap<u64, ProcessFacts>,
+) -> Vec<SharedLane> {
+    let mut by_gpu = BTreeMap::<&str, Vec<_>>::new();
+    for &Lane { process, device, ref mix } in lanes {
+        let gpu = processes.get(&process).and_then(|facts| facts.devices.get(&device));
+        if let Some((gpu, extent)) = gpu.filter(|gpu| !gpu.uuid.is_empty()).zip(mix.extent) {
+            by_gpu.entry(&gpu.uuid).or_default().push((extent, (process, device)));
+        }
+    }
+    let seats = by_gpu.into_values().filter_map(|mut lanes| {
+        lanes.sort_unstable();
+        let overlap = lanes.iter().map(|lane| lane.0).tuple_windows().any(|(a, b)| b.0 < a.1);
+        overlap.then(|| lanes.into_iter().map(|lane| lane.1).collect_vec())
+    });
+    let seats = seats.collect_vec();
+    if seats.is_empty() {
+        return Vec::new();
+    }
+    let gpu_of =
+        seats.iter().enumerate().flat_map(|(gpu, its)| its.iter().map(move |it| (it, gpu)));
+    let gpu_of: foldhash::HashMap<_, _> = gpu_of.collect();
+    let place = |(seat, class)| Some((*gpu_of.get(&seat)?, class));
+    let places = seats_and_classes(tables).map(|activity| place(activity?)).collect_vec();
+    let mut work = vec![Vec::new(); seats.len()];
+    for span in tables.spans[Side::Gpu as usize].iter().flatten() {
+        if let Some((gpu, class)) = places[span.shape as usize] {
+            work[gpu].push((span.start_ns, span.end_ns(), class));
+        }
+    }
+    let union = |(seats, mut work): (_, Vec<(i64, i64, Class)>)| {
+        let mut sweep = MixSweep::default();
+        work.sort_by_key(|&(start_ns, ..)| start_ns);
+        work.into_iter().for_each(|(start_ns, end_ns, class)| sweep.add(class, start_ns, end_ns));
+        SharedLane { seats, mix: sweep.finish() }
+    };
+    seats.into_iter().zip(work).map(union).collect()
 }
 
 /// Three for each: its start, its middle and its end.

@@ -51,7 +51,7 @@ pub use folder::Store;
 pub use import::Import;
 pub use limits::Limits;
 pub use location::Location;
-pub use outline::{Lane, Outline, RolledUp};
+pub use outline::{Lane, Outline, RolledUp, SharedLane};
 pub use part::{Detail, Part, Side, Window};
 pub use shelved::PackedPart;
 pub use snapshot::{Run, Snapshot};

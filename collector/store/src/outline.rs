@@ -16,6 +16,14 @@ pub struct Lane {
     pub mix: Mix,
 }
 
+/// What several processes ran on one GPU, where their lanes overlap and so do not add up.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SharedLane {
+    /// Each process, and its number for the GPU.
+    pub seats: Vec<(u64, u32)>,
+    pub mix: Mix,
+}
+
 /// Why a part has totals, but no spans.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +45,8 @@ pub struct Outline {
     pub samples: u64,
     pub readings: u64,
     pub lanes: Vec<Lane>,
+    /// A short cut, which a part may lack.
+    pub shared_lanes: Vec<SharedLane>,
     pub rolled_up: Option<RolledUp>,
     /// Its activities have too few spans each for their rollups to pay, so those are left empty.
     pub lacks_totals: bool,

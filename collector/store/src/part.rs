@@ -160,6 +160,13 @@ impl Part {
         self.outline.spans(side) > 0
     }
 
+    pub fn activity_count(&self) -> usize {
+        match &self.source {
+            Source::Memory(tables) => tables.activities.len(),
+            Source::Commit(_) => self.outline.rows("activities") as usize,
+        }
+    }
+
     pub fn activities(&self) -> Result<Vec<Activity>> {
         Ok(self.all_activities(false)?.0)
     }

@@ -12,15 +12,15 @@ use super::mixes::Lane;
 
 type ByPart = HashMap<usize, Range<i64>>;
 
-/// `lanes` are in order of their starts. Those that are mostly contested become unusable: reading
-/// the rest of one is quicker than working out its share.
+/// `lanes` have spans, and are in order of their starts. Those that are mostly contested become
+/// unusable: reading the rest of one is quicker than working out its share.
 pub(super) fn times<'s, 'a>(
     strands: &'s [Strand<'a>],
     lanes: &mut [Lane],
     group_of_seat: &[usize],
 ) -> Vec<(&'s Strand<'a>, Window)> {
     let at_first = by_part(lanes, group_of_seat);
-    let mut lanes_of = lanes.iter_mut().filter(|it| it.has_spans).into_group_map_by(|it| it.part);
+    let mut lanes_of = lanes.iter_mut().into_group_map_by(|it| it.part);
     for strand in strands {
         let contested: RangeSet<_> = of_strand(strand, &at_first).cloned().collect();
         for lane in strand.views.iter().filter_map(|view| lanes_of.remove(&view.index)).flatten() {
@@ -40,7 +40,7 @@ fn length_ns(times: Range<i64>) -> u64 {
 /// Widened to one time for each part's start, so that eight devices do not read it eight times.
 fn by_part(lanes: &[Lane], group_of_seat: &[usize]) -> ByPart {
     let (mut covered_until, mut by_part) = (vec![i64::MIN; group_of_seat.len()], ByPart::default());
-    for lane in lanes.iter().filter(|lane| lane.has_spans) {
+    for lane in lanes {
         let covered = &mut covered_until[group_of_seat[lane.seat]];
         let end = if lane.usable { lane.times.end.min(*covered) } else { lane.times.end };
         if lane.times.start < end {

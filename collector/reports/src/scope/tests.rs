@@ -1,8 +1,9 @@
 //! The short cuts of a sweep give what reading everything would.
 
+use clap::{Args, FromArgMatches};
 use gpuagent_proto::Direction::DeviceToHost;
-use gpuagent_proto::Kind;
 use gpuagent_proto::Memory::Pageable;
+use gpuagent_proto::{Batch, BatchBuilder, Device, Kind, Process, Shape, Span};
 use gpucollector_store::Store;
 use serde_json::Value;
 
@@ -70,4 +71,49 @@ fn many_samples_of_one_instruction_add_up_through_its_rollup() {
     let places = source::samples(&scope, Granularity::Instruction).unwrap().places;
     let counts: Vec<_> = places[0].stalls.ranked().map(|(it, count)| (it, count.samples)).collect();
     assert_eq!(counts, [("wait", 30_000), ("barrier", 10_000)]);
+}
+
+#[test]
+fn processes_that_share_a_gpu_are_as_busy_by_stored_lanes_as_by_their_spans() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, mut random) = (Store::create(folder.path()).unwrap(), fastrand::Rng::with_seed(1));
+    // Each commit overlaps the next by a tenth.
+    for commit in 0..4 {
+        let mut draft = store.draft().unwrap();
+        for (pid, uuid) in [(1, "GPU-a"), (2, "GPU-a"), (3, "GPU-b"), (4, "GPU-a")] {
+            let mut builder = BatchBuilder::default();
+            let names = ["gemm", "nccl"].map(|name| builder.name(name));
+            let shapes = names.map(|name| builder.shape(Shape { name, ..Shape::default() }));
+            for _ in 0..200 {
+                let (shape, start_ns) =
+                    (shapes[random.usize(..2)], commit * 9000 + random.i64(0..10_000));
+                builder.span(Span {
+                    shape,
+                    start_ns,
+                    duration_ns: random.u64(..40),
+                    ..Span::default()
+                });
+            }
+            let labels = [("odd".into(), (pid % 2).to_string())].into();
+            let process = Some(Process { pid, labels, ..Process::default() });
+            let devices = vec![Device { uuid: uuid.into(), ..Device::default() }];
+            let batch = Batch { process, devices, ..builder.take() };
+            draft.add(pid.into(), commit as u64, &batch).unwrap();
+        }
+        draft.commit(1).unwrap();
+    }
+    for words in ["", "--from 5us --to 30us", "--label odd=0"] {
+        let [by_lanes, by_spans] = ["", "--kernel ."].map(|all_kernels| {
+            let words = format!("report {words} {all_kernels}");
+            let grammar = Filter::augment_args(clap::Command::new("report"));
+            let filter =
+                Filter::from_arg_matches(&grammar.get_matches_from(words.split_whitespace()));
+            let scope = Scope::new(&store, &filter.unwrap()).unwrap();
+            assert!(scope.views.iter().all(|view| view.part.outline.shared_lanes.len() == 1));
+            let mixes = [scope.gpu_mixes().unwrap(), scope.seat_mixes().unwrap()].concat();
+            mixes.iter().map(|mix| (mix.extent, Vec::from_iter(mix.states()))).collect::<Vec<_>>()
+        });
+        assert!(by_spans.len() >= 3);
+        assert_eq!(by_lanes, by_spans, "{words}");
+    }
 }
