@@ -65,7 +65,9 @@ impl Request {
         persevere(|| {
             let scope = self.report.scope(store, &self.filter)?.with_crew(crew.clone());
             let answer = self.report.answer(&scope, self.section.as_deref())?;
-            Ok(self.write_answer(answer, &scope, out))
+            let written = self.write_answer(answer, &scope, out);
+            scope.discard();
+            Ok(written)
         })?
     }
 

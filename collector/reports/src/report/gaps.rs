@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use gpuagent_proto::Kind;
 use gpucollector_store::{Detail, Side};
+use itertools::Itertools;
 use rangemap::RangeSet;
 use rayon::prelude::*;
 
@@ -50,10 +51,33 @@ enum Cause {
     Unknown,
 }
 
+/// Small, as every gap may be kept.
+#[derive(Clone, Copy)]
+enum Work<'a> {
+    Named(&'a Item),
+    /// Its part's activities are read only if its gap is shown.
+    Unnamed {
+        view: u32,
+        activity: u32,
+    },
+}
+
+impl<'a> Work<'a> {
+    fn item(self, scope: &'a Scope) -> Result<&'a Item> {
+        match self {
+            Self::Named(item) => Ok(item),
+            Self::Unnamed { view, activity } => {
+                let items = scope.items(&scope.views[view as usize])?;
+                Ok(items[activity as usize].as_deref().expect("a sweep gives only selected work"))
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Gap<'a> {
-    before: &'a Item,
-    after: &'a Item,
+    before: Work<'a>,
+    after: Work<'a>,
     cause: Cause,
 }
 
@@ -62,7 +86,7 @@ struct Device<'a> {
     first_ns: i64,
     unobserved_ns: u64,
     /// The work that ends last, of all that has started, and when.
-    busy_until: Option<(&'a Item, i64)>,
+    busy_until: Option<(Work<'a>, i64)>,
     count: u64,
     ns_by_cause: [u64; 3],
 }
@@ -83,48 +107,48 @@ impl<'a> Finder<'a> {
     #[inline(always)]
     fn add(
         &mut self,
-        item: &'a Item,
+        (work, gpu): (Work<'a>, usize),
         (start_ns, end_ns): (i64, i64),
         call: Option<Call>,
         pauses: &RangeSet<i64>,
     ) {
         self.has_calls |= call.is_some();
-        let device = &mut self.devices[item.gpu];
+        let device = &mut self.devices[gpu];
         match device.busy_until {
             None => device.first_ns = start_ns,
             Some((before, idle_from)) if idle_from < start_ns => {
                 let cause = call.map_or(Cause::Unknown, |call| {
                     if call.start_ns > idle_from { Cause::HostLate } else { Cause::DeviceWait }
                 });
-                let gap = Gap { before, after: item, cause };
+                let gap = Gap { before, after: work, cause };
                 if pauses.is_empty() {
-                    self.add_gap(idle_from..start_ns, gap);
+                    self.add_gap(gpu, idle_from..start_ns, gap);
                 } else {
-                    self.add_observed(idle_from..start_ns, gap, pauses);
+                    self.add_observed(gpu, idle_from..start_ns, gap, pauses);
                 }
             }
             Some((_, busy_until)) if busy_until >= end_ns => return,
             Some(_) => {}
         }
-        self.devices[item.gpu].busy_until = Some((item, end_ns));
+        self.devices[gpu].busy_until = Some((work, end_ns));
     }
 
     #[inline(always)]
-    fn add_gap(&mut self, idle: Range<i64>, gap: Gap<'a>) {
-        let (gpu, duration_ns) = (gap.after.gpu, idle.end.abs_diff(idle.start));
+    fn add_gap(&mut self, gpu: usize, idle: Range<i64>, gap: Gap<'a>) {
+        let duration_ns = idle.end.abs_diff(idle.start);
         self.devices[gpu].count += 1;
         self.devices[gpu].ns_by_cause[gap.cause as usize] += duration_ns;
         self.longest.offer((Reverse(duration_ns), idle.start, gpu), || gap);
     }
 
     #[inline(never)]
-    fn add_observed(&mut self, idle: Range<i64>, gap: Gap<'a>, pauses: &RangeSet<i64>) {
+    fn add_observed(&mut self, gpu: usize, idle: Range<i64>, gap: Gap<'a>, pauses: &RangeSet<i64>) {
         let mut unobserved_ns = idle.end.abs_diff(idle.start);
         for observed in pauses.gaps(&idle) {
             unobserved_ns -= observed.end.abs_diff(observed.start);
-            self.add_gap(observed, gap);
+            self.add_gap(gpu, observed, gap);
         }
-        self.devices[gap.after.gpu].unobserved_ns += unobserved_ns;
+        self.devices[gpu].unobserved_ns += unobserved_ns;
     }
 
     /// The two must be of different devices.
@@ -143,12 +167,21 @@ fn find<'a>(scope: &'a Scope, pauses: &[RangeSet<i64>]) -> Result<Finder<'a>> {
         let mut finder = Finder::new(scope);
         if with_calls {
             strand.each_launch(Launcher::Call, |&Launched { item, ref span, call, .. }| {
-                finder.add(item, window.clip(span), call, &pauses[item.gpu]);
+                finder.add(
+                    (Work::Named(item), item.gpu),
+                    window.clip(span),
+                    call,
+                    &pauses[item.gpu],
+                );
                 Ok(())
             })?;
         } else {
-            let work = strand.sweep(Side::Gpu, window, Detail::Times);
-            work.each(|item, span| finder.add(item, window.clip(&span), None, &pauses[item.gpu]))?;
+            let sweep = strand.sweep(Side::Gpu, window, Detail::Times).with_stand_ins();
+            sweep.try_each(|view, item, span| {
+                let work = Work::Unnamed { view: view.index as u32, activity: span.shape };
+                finder.add((work, item.gpu), window.clip(&span), None, &pauses[item.gpu]);
+                Ok(())
+            })?;
         }
         Ok(finder)
     };
@@ -178,17 +211,22 @@ pub fn answer(scope: &Scope) -> Result<Answer<'_>> {
         })
     });
     let totals: Vec<_> = totals.collect();
-    let rows = finder.longest.into_sorted().map(|((Reverse(duration_ns), start_ns, gpu), gap)| {
+    let longest = finder.longest.into_sorted().collect_vec();
+    // In parallel, and so that a damaged part is found before anything is printed.
+    let name = |work: Work| work.item(scope).map(drop);
+    longest.par_iter().try_for_each(|(_, gap)| name(gap.before).and(name(gap.after)))?;
+    let rows = longest.into_iter().map(|((Reverse(duration_ns), start_ns, gpu), gap)| {
+        let (before, after) = (gap.before.item(scope)?, gap.after.item(scope)?);
         Ok(GapRow {
             device: scope.cast.gpus[gpu].device.ordinal,
             device_label: scope.cast.gpus[gpu].label.clone(),
             start_ns,
             duration_ns,
             cause: [Some("host_late"), Some("device_wait"), None][gap.cause as usize],
-            before: gap.before.title().into(),
-            short_before: gap.before.short_title(),
-            after: gap.after.title().into(),
-            short_after: gap.after.short_title(),
+            before: before.title().into(),
+            short_before: before.short_title(),
+            after: after.title().into(),
+            short_after: after.short_title(),
         })
     });
     let rows = Table::streamed(totals.iter().map(|device| device.count).sum(), rows);

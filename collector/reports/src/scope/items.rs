@@ -46,11 +46,12 @@ pub struct View {
     pub run: usize,
     pub part: Arc<Part>,
     items: OnceCell<Vec<Option<Arc<Item>>>>,
+    stand_in: OnceCell<Option<Arc<Item>>>,
 }
 
 impl View {
     pub(crate) fn new(index: usize, (run, part): (usize, Arc<Part>)) -> Self {
-        Self { index, run, part, items: OnceCell::new() }
+        Self { index, run, part, items: OnceCell::new(), stand_in: OnceCell::new() }
     }
 
     pub(super) fn has_items(&self) -> bool {
@@ -139,6 +140,21 @@ impl Scope {
             items.push(item);
         }
         Ok(items.into())
+    }
+
+    /// A nameless kernel in the seat that did all of the part's GPU work, if there is such a seat
+    /// and the filter lets all of it through.
+    pub(super) fn stand_in<'a>(&self, view: &'a View) -> Option<&'a Item> {
+        let make = || {
+            let ([lane], None) = (&view.part.outline.lanes[..], &self.kernel) else { return None };
+            let (process, shape) =
+                (lane.process, Shape { device: lane.device, ..Shape::default() });
+            let (activity, mut items) =
+                (Activity { process, name: "".into(), collective: None, shape }, Vec::new());
+            self.add_items(view.run, &[activity], &mut items);
+            items.pop()?
+        };
+        view.stand_in.get_or_init(make).as_deref()
     }
 
     /// Gives each item's rollup in the part.

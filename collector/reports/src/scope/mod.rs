@@ -172,6 +172,12 @@ impl Scope {
         Self { views, has_rolled_up, ..self }
     }
 
+    /// Frees its many small items on another thread, which no one has to wait for.
+    pub fn discard(mut self) {
+        self.crew = None;
+        rayon::spawn(move || drop(self));
+    }
+
     /// What holds for every report on this scope.
     pub fn notes(&self) -> Vec<String> {
         [

@@ -37,6 +37,7 @@ pub struct Sweep<'a> {
     detail: Detail,
     order: Order,
     keep: Box<dyn Fn(&Item) -> bool + 'a>,
+    takes_stand_ins: bool,
     /// The earliest first.
     views: Vec<&'a View>,
     /// For as many of `views` as have been opened.
@@ -72,12 +73,31 @@ impl<'a> Sweep<'a> {
         });
         let (keep, cursors, queue) = (Box::new(|_: &Item| true), Vec::new(), queue.collect());
         let (order, leader, rows) = (Order::AcrossProcesses, 0, 0..0);
-        Self { scope, side, window, detail, order, keep, views, cursors, queue, leader, rows }
+        Self {
+            scope,
+            side,
+            window,
+            detail,
+            order,
+            keep,
+            takes_stand_ins: false,
+            views,
+            cursors,
+            queue,
+            leader,
+            rows,
+        }
     }
 
     /// Quicker, for a reader that only adds them up.
     pub fn in_any_order(self) -> Self {
         Self { order: Order::WithinProcess, ..self }
+    }
+
+    /// Quicker, for a reader of GPU work that asks an item only where it ran: many parts' activities
+    /// then stay unread. [`Scope::items`] has the true ones.
+    pub(crate) fn with_stand_ins(self) -> Self {
+        Self { takes_stand_ins: true, ..self }
     }
 
     /// Quicker than a filter, as a part with nothing to keep is not read.
@@ -136,22 +156,28 @@ impl<'a> Sweep<'a> {
         let unopened = &self.views[self.cursors.len()..];
         unopened.iter().take(MOST_AHEAD).for_each(|view| view.part.fetch_ahead(self.side));
         let view = unopened[0];
-        if !view.has_items() {
-            // More at a time as it goes on, so that a reader who stops early pays for few.
-            let at_once =
-                (self.cursors.len() + 1).min(rayon::current_num_threads()).min(MOST_AHEAD);
-            let soon = unopened.par_iter().take(at_once);
-            let scope = self.scope;
-            soon.try_for_each(|view| scope.items(view).map(drop))?;
-        }
-        let is_kept = |item: &&Item| item.wanted && item.side() == self.side && (self.keep)(item);
-        let items = self.scope.items(view)?.iter().map(|item| item.as_deref().filter(is_kept));
-        let mut cursor = Cursor { items: items.collect(), ..Cursor::default() };
+        let items = match self.takes_stand_ins.then(|| self.scope.stand_in(view)).flatten() {
+            Some(item) => vec![Some(item); view.part.activity_count()],
+            None => self.items_of_first(unopened)?,
+        };
+        let mut cursor = Cursor { items, ..Cursor::default() };
         if cursor.items.iter().any(Option::is_some) {
             cursor.chunks = view.part.spans_in(self.order, self.side, self.window, self.detail)?;
         }
         self.cursors.push(cursor);
         Ok(())
+    }
+
+    fn items_of_first(&self, unopened: &[&'a View]) -> Result<Vec<Option<&'a Item>>> {
+        let (scope, view) = (self.scope, unopened[0]);
+        if !view.has_items() {
+            // More at a time as it goes on, so that a reader who stops early pays for few.
+            let at_once =
+                (self.cursors.len() + 1).min(rayon::current_num_threads()).min(MOST_AHEAD);
+            unopened.par_iter().take(at_once).try_for_each(|view| scope.items(view).map(drop))?;
+        }
+        let is_kept = |item: &&Item| item.wanted && item.side() == self.side && (self.keep)(item);
+        Ok(scope.items(view)?.iter().map(|item| item.as_deref().filter(is_kept)).collect())
     }
 
     /// Gives a part its next chunk. False if it has no more.
