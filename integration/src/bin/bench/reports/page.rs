@@ -12,6 +12,8 @@ use crate::measure::{GROWTH, Row, Target};
 const QUESTIONS: &str = include_str!("../../../../../collector/web/page/questions.json");
 /// A wide window on a laptop.
 const PIXELS: u32 = 2000;
+/// The page asks for this many at a time.
+const TRACKS: u32 = 96;
 /// At each zoom, spread over the run. Each is asked once, so that none is helped by a repeat.
 const PLACES: u64 = 5;
 
@@ -29,7 +31,7 @@ pub fn timeline(sandbox: &Sandbox) -> Result<()> {
     let view = |(width_ns, place): (u64, u64)| {
         let from_ns = (run_ns - width_ns) / PLACES * place;
         let window = format!("from={from_ns}ns&to={}ns", from_ns + width_ns);
-        let took = time(&site, &format!("tracks?pixels={PIXELS}&{window}"))?;
+        let took = time(&site, &format!("tracks?pixels={PIXELS}&limit={TRACKS}&{window}"))?;
         Ok((took, Duration::from_nanos(width_ns)))
     };
     let mut views = widths.cartesian_product(0..PLACES).map(view).collect::<Result<Vec<_>>>()?;
