@@ -10,10 +10,6 @@ use serde_json::Value;
 use crate::measure::{GROWTH, Row, Target};
 
 const QUESTIONS: &str = include_str!("../../../../../collector/web/page/questions.json");
-/// A wide window on a laptop.
-const PIXELS: u32 = 2000;
-/// The page asks for this many at a time.
-const TRACKS: u32 = 96;
 /// At each zoom, spread over the run. Each is asked once, so that none is helped by a repeat.
 const PLACES: u64 = 5;
 
@@ -27,11 +23,13 @@ fn time(site: &Site, question: &str) -> Result<Duration> {
 /// Zooms in by halves, from the whole run to a microsecond.
 pub fn timeline(sandbox: &Sandbox) -> Result<()> {
     let (site, run_ns) = (Site::start(sandbox), sandbox.total("runs", "span_ns"));
+    let questions: Value = serde_json::from_str(QUESTIONS)?;
+    let tracks = questions["run"]["tracks"].as_str().context("the page asks for no tracks")?;
     let widths = (0..).map(|halvings| run_ns >> halvings).take_while(|&width| width >= 1000);
     let view = |(width_ns, place): (u64, u64)| {
         let from_ns = (run_ns - width_ns) / PLACES * place;
         let window = format!("from={from_ns}ns&to={}ns", from_ns + width_ns);
-        let took = time(&site, &format!("tracks?pixels={PIXELS}&limit={TRACKS}&{window}"))?;
+        let took = time(&site, &format!("{tracks}&{window}"))?;
         Ok((took, Duration::from_nanos(width_ns)))
     };
     let mut views = widths.cartesian_product(0..PLACES).map(view).collect::<Result<Vec<_>>>()?;
